@@ -1,0 +1,169 @@
+"""Reads photographs, labels and soft maps in the forms that data sets and people save them."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy import io, sparse
+
+PathLike = str | os.PathLike[str]
+
+SUFFIXES = frozenset([".bmp", ".gif", ".jpeg", ".jpg", ".mat", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
+
+# SK-LARGE and SYM-PASCAL's test split, SYM-PASCAL's training split, WH-SYMMAX, SYMMAX300, BSDS.
+_LABEL_VARIABLES = ("symmetry", "skeleton", "sym", "gt", "groundTruth")
+# Below this grey level a lossy file's lines cannot be told from its ringing.
+_FAINTEST_LOSSY_LABEL = 32
+
+
+class _Picture(NamedTuple):
+    pixels: np.ndarray  # (H, W) or (H, W, 3), upright, with transparency flattened
+    lossy: bool
+
+    def grey(self) -> np.ndarray:
+        if self.pixels.ndim == 2:
+            return self.pixels
+        if self.lossy:  # Colour is stored at half resolution and bleeds; luminance does not.
+            return np.asarray(Image.fromarray(self.pixels).convert("L"))
+        red, green, blue = np.moveaxis(self.pixels, -1, 0)
+        return np.maximum(np.maximum(red, green), blue)
+
+
+def list_files(folder: PathLike) -> dict[str, Path]:
+    """The image and .mat files directly in `folder`, by stem, in sorted order."""
+    files: dict[str, Path] = {}
+    with _naming(folder):
+        for path in Path(folder).iterdir():
+            if path.name.startswith(".") or path.suffix.lower() not in SUFFIXES or path.is_dir():
+                continue
+            stem = unicodedata.normalize("NFC", path.stem)  # macOS stores accents decomposed.
+            if stem in files:
+                first, second = sorted([files[stem].name, path.name])
+                raise ValueError(f"{first} and {second} have the same name; keep one of them")
+            files[stem] = path
+    return dict(sorted(files.items()))
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    """A photograph as (H, W, 3) uint8."""
+    with _naming(path):
+        pixels = _read_picture(path).pixels
+        if pixels.dtype != np.uint8:
+            pixels = np.rint(_to_unit_range(pixels) * 255).astype(np.uint8)
+        return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()
+
+
+def read_mask(path: PathLike) -> np.ndarray:
+    """A label as (H, W) bool. Where several people annotated it, the pixels that any of them marked."""
+    return np.any(read_annotations(path), axis=0)
+
+
+def read_annotations(path: PathLike) -> np.ndarray:
+    """A label as (annotators, H, W) bool. Only BSDS's .mat files have more than one annotator."""
+    with _naming(path):
+        if _is_mat(path):
+            return np.stack([_foreground(label) for label in _read_mat(path)])
+        picture = _read_picture(path)
+        return (_lossy_foreground if picture.lossy else _foreground)(picture.grey())[None]
+
+
+def read_map(path: PathLike) -> np.ndarray:
+    """A soft prediction or a grey shape as (H, W) float32 in [0, 1]."""
+    with _naming(path):
+        values, *others = _read_mat(path) if _is_mat(path) else [_read_picture(path).grey()]
+        if others:
+            raise ValueError("holds several annotators' labels, not one map")
+        peak = values.max()
+        # 0/1 and 0/255 masks mean the same at any bit depth.
+        if values.dtype.kind != "f" and values.min() == 0 and ((values == 0) | (values == peak)).all():
+            return (values != 0).astype(np.float32)
+        return _to_unit_range(values)
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Image.UnidentifiedImageError as error:
+        raise ValueError(f"{path}: not an image, or damaged") from error
+    except Exception as error:  # Decoders raise a dozen unrelated types on damaged files.
+        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _is_mat(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".mat"
+
+
+def _read_picture(path: PathLike) -> _Picture:
+    with Image.open(path) as image:
+        camera_file = image.format in ("JPEG", "MPO")  # MPO's further frames are previews.
+        if not camera_file and getattr(image, "n_frames", 1) > 1:
+            raise ValueError("holds several frames; save each as a file of its own")
+        lossy = camera_file or image.format == "WEBP" or image.info.get("compression") == "jpeg"
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith(("I", "F")):
+            return _Picture(np.asarray(image), lossy)
+        if image.has_transparency_data:
+            return _Picture(_flatten(image.convert("RGBA")), lossy)
+        return _Picture(np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")), lossy)
+
+
+def _flatten(image: Image.Image) -> np.ndarray:
+    """The picture over black or, for black strokes on a transparent layer, the strokes."""
+    over_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
+    alpha = np.asarray(image.getchannel("A"))
+    return alpha if over_black.getbbox() is None and alpha.min() == 0 else np.asarray(over_black)
+
+
+def _read_mat(path: PathLike) -> list[np.ndarray]:
+    with Path(path).open("rb") as file:
+        try:
+            contents = io.loadmat(file)
+        except NotImplementedError as error:
+            raise ValueError("is a MATLAB 7.3 file; save it again with -v7") from error
+        except Exception as error:
+            raise ValueError(f"not a MATLAB file, or damaged ({error})") from error
+    names = [name for name in contents if not name.startswith("__")]
+    candidates = [name for name in _LABEL_VARIABLES if name in names][:1] or names
+    if len(candidates) != 1:
+        raise ValueError(f"expected one variable, or one of {list(_LABEL_VARIABLES)}, but found {names}")
+    variable = contents[candidates[0]]
+    if candidates[0] == "groundTruth" and variable.dtype == object:
+        maps = [annotator["Boundaries"].item() for annotator in variable.flat]
+    else:
+        maps = [variable.toarray() if sparse.issparse(variable) else variable]
+    if not maps or any(m.ndim != 2 or m.size == 0 or m.dtype.kind not in "buif" for m in maps):
+        raise ValueError(f"variable '{candidates[0]}' is not a two-dimensional map of numbers")
+    return [np.ascontiguousarray(m) for m in maps]
+
+
+def _foreground(label: np.ndarray) -> np.ndarray:
+    """Every non-zero pixel, because labels often hold the skeleton's radius or a class."""
+    low, high = label.min(), label.max()
+    if not low >= 0:
+        raise ValueError("a label cannot hold negative values or NaN")
+    if 0 < low < high:
+        raise ValueError(f"a label's background must be 0 (black), but its values span {low} to {high}")
+    return label != 0
+
+
+def _lossy_foreground(label: np.ndarray) -> np.ndarray:
+    peak = label.max()
+    if 0 < peak < _FAINTEST_LOSSY_LABEL:
+        raise ValueError(f"lossy compression cannot keep a label whose largest value is {peak}; use PNG")
+    return label > peak / 2
+
+
+def _to_unit_range(values: np.ndarray) -> np.ndarray:
+    white = 1 if values.dtype.kind in "bf" else 255 if values.dtype.itemsize == 1 else 65535
+    low, high = values.min(), values.max()
+    if not (low >= 0 and high <= white):
+        raise ValueError(f"expected values from 0 to {white}, but they span {low} to {high}")
+    return values.astype(np.float32) / np.float32(white)
