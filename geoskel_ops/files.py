@@ -13,12 +13,14 @@ from scipy import io, sparse
 
 PathLike = str | os.PathLike[str]
 
-SUFFIXES = frozenset([".bmp", ".gif", ".jpeg", ".jpg", ".mat", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
+SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".mat", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 # SK-LARGE and SYM-PASCAL's test split, SYM-PASCAL's training split, WH-SYMMAX, SYMMAX300, BSDS.
 _LABEL_VARIABLES = ("symmetry", "skeleton", "sym", "gt", "groundTruth")
 # Below this grey level a lossy file's lines cannot be told from its ringing.
 _FAINTEST_LOSSY_LABEL = 32
+# Resizing probabilities can leave them this far outside [0, 1].
+_ROUNDING = 1e-3
 
 
 class _Picture(NamedTuple):
@@ -54,7 +56,7 @@ def read_image(path: PathLike) -> np.ndarray:
     with _naming(path):
         pixels = _read_picture(path).pixels
         if pixels.dtype != np.uint8:
-            pixels = np.rint(_to_unit_range(pixels) * 255).astype(np.uint8)
+            pixels = np.rint(_scale_by_type(pixels) * 255).astype(np.uint8)
         return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()
 
 
@@ -78,11 +80,22 @@ def read_map(path: PathLike) -> np.ndarray:
         values, *others = _read_mat(path) if _is_mat(path) else [_read_picture(path).grey()]
         if others:
             raise ValueError("holds several annotators' labels, not one map")
-        peak = values.max()
-        # 0/1 and 0/255 masks mean the same at any bit depth.
-        if values.dtype.kind != "f" and values.min() == 0 and ((values == 0) | (values == peak)).all():
-            return (values != 0).astype(np.float32)
-        return _to_unit_range(values)
+        return to_unit_range(values)
+
+
+def is_mask(values: np.ndarray) -> bool:
+    """Whether the values are zero and at most one positive level."""
+    peak = values.max()
+    return bool(0 <= peak < np.inf and ((values == 0) | (values == peak)).all())
+
+
+def to_unit_range(values: np.ndarray) -> np.ndarray:
+    """A mask, probabilities or 8- or 16-bit grey levels as float32 in [0, 1]."""
+    # 0/1 and 0/255 masks mean the same in any type, but a flat grey or 0/0.3 map is no mask.
+    is_probabilities = values.dtype.kind == "f" and values.max() <= 1
+    if not is_probabilities and is_mask(values) and (values.min() == 0 or values.max() == 1):
+        return (values != 0).astype(np.float32)
+    return _scale_by_type(values)
 
 
 @contextmanager
@@ -108,6 +121,8 @@ def _read_picture(path: PathLike) -> _Picture:
             raise ValueError("holds several frames; save each as a file of its own")
         lossy = camera_file or image.format == "WEBP" or image.info.get("compression") == "jpeg"
         ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "I" and image.format in ("PNG", "PPM"):  # Pillow widens these from 16 bits.
+            return _Picture(np.asarray(image).astype(np.uint16), lossy)
         if image.mode.startswith(("I", "F")):
             return _Picture(np.asarray(image), lossy)
         if image.has_transparency_data:
@@ -161,9 +176,9 @@ def _lossy_foreground(label: np.ndarray) -> np.ndarray:
     return label > peak / 2
 
 
-def _to_unit_range(values: np.ndarray) -> np.ndarray:
-    white = 1 if values.dtype.kind in "bf" else 255 if values.dtype.itemsize == 1 else 65535
-    low, high = values.min(), values.max()
-    if not (low >= 0 and high <= white):
-        raise ValueError(f"expected values from 0 to {white}, but they span {low} to {high}")
-    return values.astype(np.float32) / np.float32(white)
+def _scale_by_type(values: np.ndarray) -> np.ndarray:
+    white = {"u1": 255, "u2": 65535}.get(values.dtype.str[1:], 1)
+    low, high = float(values.min()), float(values.max())
+    if not (low >= -_ROUNDING and high <= white + _ROUNDING):
+        raise ValueError(f"expected values from 0 to {white}, but they span {low:g} to {high:g}")
+    return (values.astype(np.float32, order="C") / np.float32(white)).clip(0, 1)

@@ -1,0 +1,9 @@
+"""Show which native libraries are installed and in use."""
+
+import argparse
+
+from .. import native
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=lambda _: native.describe())

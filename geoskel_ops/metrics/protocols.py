@@ -1,0 +1,140 @@
+"""Scores a data set under one of the benchmarks' protocols."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from statistics import fmean
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from .counting import count_matches
+from .curves import summarise_counts
+from .distances import nearest_distances
+from .inputs import Map, to_masks
+from .overlap import f1_score, m_ccorr, offset_penalty
+
+PROTOCOLS = ("shapes", "skeleton", "edges")
+MAX_THRESHOLDS = 10_000
+MAX_TOLERANCE = 0.1
+_TOLERANCES = {"skeleton": 0.01, "edges": 0.0075}
+
+Score = TypeVar("Score")
+
+
+class PairError(ValueError):
+    """A pair that cannot be scored, with its place in the data set."""
+
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(index, reason)
+        self.index, self.reason = index, reason
+
+    def __str__(self) -> str:
+        return f"pair {self.index}: {self.reason}"
+
+
+def evaluate(
+    pairs: Iterable[tuple[Map, Map]],
+    protocol: str,
+    thresholds: int | Sequence[float] = 99,
+    *,
+    tolerance: float | None = None,
+    suppress: bool = True,
+) -> dict[str, Any]:
+    """Scores (prediction, truth) pairs, a few at a time on `torch.get_num_threads()` threads.
+
+    Args:
+        pairs: (H, W) arrays or tensors. Predictions are masks or probabilities; a truth is on wherever it
+            is not zero, and is (annotators, H, W) where there are several.
+        protocol: "shapes" (Pixel SkelNetOn), "skeleton" (SK-LARGE and its kin) or "edges" (BSDS).
+        thresholds: A number n, for k / (n + 1) with k = 1..n, or the rising thresholds themselves.
+        tolerance: How far matched pixels may lie apart, as a share of the diagonal, if not the protocol's.
+        suppress: False for predictions whose non-maxima are already suppressed.
+
+    Returns:
+        `images`, their number. For "shapes", the means `f1`, `m_ccorr`, `m_ccorr_printed`, `hausdorff`,
+        `hausdorff_95` and `average_hausdorff`. Otherwise `ods`, `ois`, `ap`, the `threshold` at ODS, and
+        `curve`, which holds the lists `threshold`, `precision` and `recall`.
+    """
+    if protocol not in PROTOCOLS:
+        raise ValueError(f"protocol must be one of {PROTOCOLS}, not {protocol!r}")
+    if protocol == "shapes":
+        if tolerance is not None:
+            raise ValueError("the shapes protocol compares exact pixels and takes no tolerance")
+        scores = _score_each(pairs, _score_shape)
+        return {"images": len(scores)} | {key: fmean(score[key] for score in scores) for key in scores[0]}
+
+    tolerance = _TOLERANCES[protocol] if tolerance is None else tolerance
+    if not 0 <= tolerance <= MAX_TOLERANCE:
+        raise ValueError(f"tolerance is a share of the diagonal, from 0 to {MAX_TOLERANCE}, not {tolerance}")
+    levels = _threshold_levels(thresholds)
+    count = partial(
+        count_matches,
+        thresholds=levels,
+        skeleton=protocol == "skeleton",
+        tolerance=tolerance,
+        suppress=suppress,
+    )
+    counts = _score_each(pairs, count)
+    return {"images": len(counts)} | summarise_counts(counts, levels)
+
+
+def _threshold_levels(thresholds: int | Sequence[float]) -> np.ndarray:
+    if isinstance(thresholds, int | np.integer):
+        if not 1 <= thresholds <= MAX_THRESHOLDS:
+            raise ValueError(f"the number of thresholds must be from 1 to {MAX_THRESHOLDS}, not {thresholds}")
+        return np.arange(1, thresholds + 1) / (thresholds + 1)
+    levels = np.atleast_1d(np.asarray(thresholds, np.float64))
+    if levels.ndim != 1 or not 1 <= levels.size <= MAX_THRESHOLDS:
+        raise ValueError(f"thresholds must be a number, or a list of 1 to {MAX_THRESHOLDS} values")
+    if not ((np.diff(levels, prepend=0) > 0).all() and levels[-1] <= 1):
+        raise ValueError("thresholds must rise, from above 0 to at most 1")
+    return levels
+
+
+def _score_shape(prediction: Map, truth: Map) -> dict[str, float]:
+    predicted, true = to_masks(prediction, truth)
+    correlation = m_ccorr(predicted, true)
+    distances = nearest_distances(predicted, true)
+    # One empty prediction must not make the data set's mean infinite.
+    diagonal = math.hypot(*true.shape)
+    return {
+        "f1": f1_score(predicted, true),
+        "m_ccorr": correlation,
+        "m_ccorr_printed": correlation / offset_penalty(predicted, true),
+        "hausdorff": min(distances.hausdorff(), diagonal),
+        "hausdorff_95": min(distances.hausdorff(95), diagonal),
+        "average_hausdorff": min(distances.average_hausdorff(), 2 * diagonal),
+    }
+
+
+def _score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Score]) -> list[Score]:
+    def score_pair(index: int, prediction: Map, truth: Map) -> Score:
+        try:
+            return score(prediction, truth)
+        except ValueError as error:
+            raise PairError(index, str(error)) from error
+
+    workers = torch.get_num_threads()
+    scores: list[Score] = []
+    pending: deque[Future[Score]] = deque()  # Executor.map would load the whole data set first.
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for index, (prediction, truth) in enumerate(pairs):
+            pending.append(pool.submit(score_pair, index, _snapshot(prediction), _snapshot(truth)))
+            if len(pending) > 2 * workers:
+                scores.append(pending.popleft().result())
+        scores.extend(future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not scores:
+        raise ValueError("there are no pairs to evaluate")
+    return scores
+
+
+def _snapshot(values: Map) -> Map:
+    """A copy, because a generator may refill its buffer while a thread still reads it."""
+    return values.detach().to("cpu", copy=True) if isinstance(values, torch.Tensor) else np.array(values)
