@@ -17,8 +17,12 @@ SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".mat", ".pbm", ".pgm", ".png", ".p
 
 # SK-LARGE and SYM-PASCAL's test split, SYM-PASCAL's training split, WH-SYMMAX, SYMMAX300, BSDS.
 _LABEL_VARIABLES = ("symmetry", "skeleton", "sym", "gt", "groundTruth")
-# Below this grey level a lossy file's lines cannot be told from its ringing.
-_FAINTEST_LOSSY_LABEL = 32
+# A fainter lossy label holds radii or classes, which cannot be told from its ringing.
+_FAINTEST_LOSSY_LABEL = 128
+# Read as it stands, a drawing on white paper would be taken for its background.
+_MOST_MARKED = 0.8
+# Channels further apart than this are a colour, not a tinted grey.
+_MOST_TINT = 32
 # Resizing probabilities can leave them this far outside [0, 1].
 _ROUNDING = 1e-3
 
@@ -26,6 +30,7 @@ _ROUNDING = 1e-3
 class _Picture(NamedTuple):
     pixels: np.ndarray  # (H, W) or (H, W, 3), upright, with transparency flattened
     lossy: bool
+    palette_indices: np.ndarray | None = None
 
     def grey(self) -> np.ndarray:
         if self.pixels.ndim == 2:
@@ -68,16 +73,14 @@ def read_mask(path: PathLike) -> np.ndarray:
 def read_annotations(path: PathLike) -> np.ndarray:
     """A label as (annotators, H, W) bool. Only BSDS's .mat files have more than one annotator."""
     with _naming(path):
-        if _is_mat(path):
-            return np.stack([_foreground(label) for label in _read_mat(path)])
-        picture = _read_picture(path)
-        return (_lossy_foreground if picture.lossy else _foreground)(picture.grey())[None]
+        labels = _read_mat(path) if _is_mat(path) else [_label_levels(_read_picture(path))]
+        return np.stack([_foreground(label) for label in labels])
 
 
 def read_map(path: PathLike) -> np.ndarray:
     """A soft prediction or a grey shape as (H, W) float32 in [0, 1]."""
     with _naming(path):
-        values, *others = _read_mat(path) if _is_mat(path) else [_read_picture(path).grey()]
+        values, *others = _read_mat(path) if _is_mat(path) else [_map_levels(_read_picture(path))]
         if others:
             raise ValueError("holds several annotators' labels, not one map")
         return to_unit_range(values)
@@ -115,19 +118,25 @@ def _is_mat(path: PathLike) -> bool:
 
 
 def _read_picture(path: PathLike) -> _Picture:
-    with Image.open(path) as image:
+    # Given a name, Pillow maps the file into memory and scrambles TIFFs that are stored turned.
+    with Path(path).open("rb") as file, Image.open(file) as image:
         camera_file = image.format in ("JPEG", "MPO")  # MPO's further frames are previews.
         if not camera_file and getattr(image, "n_frames", 1) > 1:
             raise ValueError("holds several frames; save each as a file of its own")
         lossy = camera_file or image.format == "WEBP" or image.info.get("compression") == "jpeg"
+        deep = ";16" in str(getattr(image, "tile", ""))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "I" and image.format in ("PNG", "PPM"):  # Pillow widens these from 16 bits.
             return _Picture(np.asarray(image).astype(np.uint16), lossy)
         if image.mode.startswith(("I", "F")):
             return _Picture(np.asarray(image), lossy)
         if image.has_transparency_data:
-            return _Picture(_flatten(image.convert("RGBA")), lossy)
-        return _Picture(np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")), lossy)
+            pixels = _flatten(image.convert("RGBA"))
+        else:
+            pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+        if deep and not pixels.any():  # Pillow drops the low byte, where 0/1 and 0/255 masks live.
+            raise ValueError("is 16-bit colour with no value above 255; save it as grey, or in 8 bits")
+        return _Picture(pixels, lossy, np.asarray(image) if image.mode == "P" else None)
 
 
 def _flatten(image: Image.Image) -> np.ndarray:
@@ -159,6 +168,27 @@ def _read_mat(path: PathLike) -> list[np.ndarray]:
     return [np.ascontiguousarray(m) for m in maps]
 
 
+def _label_levels(picture: _Picture) -> np.ndarray:
+    grey = picture.grey()
+    # Colours decide, since a palette may list white first, unless they set nothing apart on black.
+    if picture.palette_indices is not None and not grey.min() == 0 < grey.max():
+        return picture.palette_indices if np.ptp(picture.palette_indices) else grey
+    if not picture.lossy:
+        return grey
+    if 0 < picture.pixels.max() < _FAINTEST_LOSSY_LABEL:
+        raise ValueError("lossy compression has blurred this faint label; save it as PNG, or as 0/255")
+    return grey > grey.max() / 2
+
+
+def _map_levels(picture: _Picture) -> np.ndarray:
+    grey = picture.grey()
+    if picture.palette_indices is not None and not grey.any():
+        return picture.palette_indices
+    if picture.pixels.ndim == 3 and grey.min() > 0 and np.ptp(picture.pixels, axis=-1).max() > _MOST_TINT:
+        raise ValueError("is in colour, like a photograph or a heat map; save the map as grey levels")
+    return grey
+
+
 def _foreground(label: np.ndarray) -> np.ndarray:
     """Every non-zero pixel, because labels often hold the skeleton's radius or a class."""
     low, high = label.min(), label.max()
@@ -166,14 +196,10 @@ def _foreground(label: np.ndarray) -> np.ndarray:
         raise ValueError("a label cannot hold negative values or NaN")
     if 0 < low < high:
         raise ValueError(f"a label's background must be 0 (black), but its values span {low} to {high}")
-    return label != 0
-
-
-def _lossy_foreground(label: np.ndarray) -> np.ndarray:
-    peak = label.max()
-    if 0 < peak < _FAINTEST_LOSSY_LABEL:
-        raise ValueError(f"lossy compression cannot keep a label whose largest value is {peak}; use PNG")
-    return label > peak / 2
+    marked = label != 0
+    if _MOST_MARKED < np.count_nonzero(marked) / marked.size < 1:
+        raise ValueError(f"over {_MOST_MARKED:.0%} of the label is marked; lines must be bright on black")
+    return marked
 
 
 def _scale_by_type(values: np.ndarray) -> np.ndarray:

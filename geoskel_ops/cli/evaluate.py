@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ..files import list_files, read_annotations, read_map
@@ -61,7 +60,7 @@ def run(arguments: argparse.Namespace) -> str:
     try:
         with tqdm(paths, unit="image", leave=False, disable=None) as progress:
             scores = evaluate(
-                ((read_map(prediction), _read_truth(truth)) for prediction, truth in progress),
+                ((read_map(prediction), read_annotations(truth)) for prediction, truth in progress),
                 arguments.protocol,
                 arguments.thresholds,
                 tolerance=arguments.tolerance,
@@ -99,14 +98,6 @@ def _find_files(path: Path) -> dict[str, Path]:
         hint = f"; name one of its folders ({_few(folders)})" if folders else ""
         raise ValueError(f"{path} holds no image or .mat file{hint}")
     return files
-
-
-def _read_truth(path: Path) -> np.ndarray:
-    annotations = read_annotations(path)
-    # Read as it stands, a drawing on white paper would be scored by its background.
-    if 0.8 < np.count_nonzero(annotations) / annotations.size < 1:
-        raise ValueError(f"{path}: over 80% of the label is marked; lines must be bright on black")
-    return annotations
 
 
 def _few(names: list[str], shown: int = 3) -> str:

@@ -30,8 +30,7 @@ def count_matches(
     radius = tolerance * math.hypot(*strength.shape)
     counts = np.zeros((len(thresholds), len(Counts._fields)), np.int64)
     previous_area = None
-    # In the map's precision, so that a grey level of 51/255 reaches the threshold 0.2.
-    for row, threshold in enumerate(thresholds.astype(strength.dtype)):
+    for row, threshold in enumerate(_to_float32(thresholds)):
         mask = strength >= threshold
         area = np.count_nonzero(mask)
         if area == previous_area:  # The masks are nested, so this is the same mask again.
@@ -40,6 +39,17 @@ def count_matches(
             counts[row] = _count(matching.PixelSet(_thin(mask), drop_isolated=skeleton), truths, radius)
         previous_area = area
     return Counts(*counts.T)
+
+
+def _to_float32(thresholds: np.ndarray) -> np.ndarray:
+    """Thresholds that split 8-bit grey levels exactly as the official evaluators' float64 comparison does.
+
+    Their second threshold of five is one rounding step above 85/255, and the published scores show it.
+    """
+    nearest_grey = np.rint(thresholds * 255) / 255
+    next_after_grey = np.nextafter(nearest_grey.astype(np.float32), np.float32(2))
+    rounded = thresholds.astype(np.float32)
+    return np.where(thresholds > nearest_grey, np.maximum(rounded, next_after_grey), rounded)
 
 
 def _thin(masks: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ class Counts(NamedTuple):
 
 
 def summarise_counts(images: Sequence[Counts], thresholds: np.ndarray) -> dict[str, Any]:
+    thresholds = thresholds.round(12)  # 0.06, not 0.060000000000000005
     counts = np.stack(images, axis=1)  # (4, images, thresholds)
     precision, recall = Counts(*counts.sum(axis=1)).precision_recall()
 

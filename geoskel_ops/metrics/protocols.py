@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from statistics import fmean
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ import torch
 from .counting import count_matches
 from .curves import summarise_counts
 from .distances import nearest_distances
-from .inputs import Map, to_masks
+from .inputs import Map, to_array, to_masks
 from .overlap import f1_score, m_ccorr, offset_penalty
 
 PROTOCOLS = ("shapes", "skeleton", "edges")
@@ -86,7 +87,8 @@ def _threshold_levels(thresholds: int | Sequence[float]) -> np.ndarray:
     if isinstance(thresholds, int | np.integer):
         if not 1 <= thresholds <= MAX_THRESHOLDS:
             raise ValueError(f"the number of thresholds must be from 1 to {MAX_THRESHOLDS}, not {thresholds}")
-        return np.arange(1, thresholds + 1) / (thresholds + 1)
+        step = 1 / (thresholds + 1)
+        return np.linspace(step, 1 - step, thresholds)  # Rounded as in the official evaluators.
     levels = np.atleast_1d(np.asarray(thresholds, np.float64))
     if levels.ndim != 1 or not 1 <= levels.size <= MAX_THRESHOLDS:
         raise ValueError(f"thresholds must be a number, or a list of 1 to {MAX_THRESHOLDS} values")
@@ -112,11 +114,9 @@ def _score_shape(prediction: Map, truth: Map) -> dict[str, float]:
 
 
 def _score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Score]) -> list[Score]:
-    def score_pair(index: int, prediction: Map, truth: Map) -> Score:
-        try:
+    def score_pair(index: int, prediction: np.ndarray, truth: np.ndarray) -> Score:
+        with _numbering(index):
             return score(prediction, truth)
-        except ValueError as error:
-            raise PairError(index, str(error)) from error
 
     workers = torch.get_num_threads()
     scores: list[Score] = []
@@ -124,7 +124,10 @@ def _score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Sc
     pool = ThreadPoolExecutor(workers)
     try:
         for index, (prediction, truth) in enumerate(pairs):
-            pending.append(pool.submit(score_pair, index, _snapshot(prediction), _snapshot(truth)))
+            # Copied, because a generator may refill its buffer while a thread reads it.
+            with _numbering(index):
+                pair = to_array(prediction, "prediction").copy(), to_array(truth, "truth", max_axes=3).copy()
+            pending.append(pool.submit(score_pair, index, *pair))
             if len(pending) > 2 * workers:
                 scores.append(pending.popleft().result())
         scores.extend(future.result() for future in pending)
@@ -135,6 +138,9 @@ def _score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Sc
     return scores
 
 
-def _snapshot(values: Map) -> Map:
-    """A copy, because a generator may refill its buffer while a thread still reads it."""
-    return values.detach().to("cpu", copy=True) if isinstance(values, torch.Tensor) else np.array(values)
+@contextmanager
+def _numbering(index: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise PairError(index, str(error)) from error

@@ -1,0 +1,92 @@
+"""`geoskel evaluate` and `geoskel info`, from files to printed scores."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import io
+
+from geoskel_ops import native
+from geoskel_ops.cli import main
+
+
+def line(y, shape=(120, 160)):
+    mask = np.zeros(shape, np.uint8)
+    mask[y, 20:120] = 255
+    return mask
+
+
+@pytest.fixture
+def geoskel(tmp_path, monkeypatch, capsys):
+    """Runs a command beside two pairs: one exact, and one two pixels off."""
+    monkeypatch.chdir(tmp_path)
+    Path("predictions").mkdir()
+    Path("truth").mkdir()
+    Image.fromarray(line(50)).save("predictions/a.png")
+    Image.fromarray(line(50)).save("truth/a.jpg")
+    Image.fromarray(line(52) // 255).save("predictions/b.png")
+    io.savemat("truth/gt_b.mat", {"gt": line(50)})
+
+    def run(command):
+        return main(command.split()), *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("shapes", {"images": 2, "f1": 0.5, "m_ccorr": 1, "m_ccorr_printed": 0.75, "hausdorff": 1}),
+        ("skeleton", {"ods": 1, "ois": 1}),
+        ("skeleton --tolerance 0.005", {"ods": 0.5}),
+        ("edges --thresholds 1 --no-suppression", {"ods": 0.5, "threshold": 0.5}),
+    ],
+)
+def test_json_scores(geoskel, options, expected):
+    status, output, errors = geoskel(f"evaluate predictions truth --json --protocol {options}")
+    assert (status, errors) == (0, "")
+    assert expected.items() <= json.loads(output).items()
+
+
+def test_one_pair_of_files_prints_a_table(geoskel):
+    _, output, _ = geoskel("evaluate predictions/b.png truth/a.jpg --protocol shapes")
+    assert [row.split() for row in output.splitlines()[:3]] == [
+        ["Images", "1"],
+        ["F1", "0.0000"],
+        ["M-CCORR", "1.0000"],
+    ]
+
+
+def test_labels_without_a_prediction_are_counted_and_named(geoskel):
+    Path("predictions/b.png").unlink()
+    _, output, errors = geoskel("evaluate predictions truth --protocol shapes --json")
+    assert {"images": 1, "unscored_labels": 1, "f1": 1}.items() <= json.loads(output).items()
+    assert "1 of 2" in errors
+    assert "gt_b.mat" in errors
+
+
+@pytest.mark.parametrize(
+    ("spoil", "folders", "words"),
+    [
+        (lambda: None, "nowhere truth", ["nowhere", "No such file"]),
+        (lambda: None, "predictions .", ["no image", "predictions, truth"]),
+        (lambda: Path("truth/a.jpg").unlink(), "predictions truth", ["no label for a.png"]),
+        (lambda: Path("predictions/b.png").write_text("?"), "predictions truth", ["b.png", "damaged"]),
+        (
+            lambda: Image.fromarray(line(5, (60, 160))).save("predictions/b.png"),
+            "predictions truth",
+            ["b.png", "gt_b.mat", "(60, 160)", "(120, 160)"],
+        ),
+    ],
+)
+def test_bad_input_gets_one_line_that_names_it(geoskel, spoil, folders, words):
+    spoil()
+    status, output, errors = geoskel(f"evaluate {folders} --protocol skeleton")
+    assert (status, output, errors.count("\n")) == (1, "", 1)
+    assert all(word in errors for word in words)
+
+
+def test_info_describes_the_native_libraries(geoskel):
+    assert geoskel("info") == (0, native.describe() + "\n", "")

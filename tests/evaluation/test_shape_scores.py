@@ -1,0 +1,149 @@
+"""F1, M-CCORR and the Hausdorff distances against brute force and worked values."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from geoskel_ops import metrics
+
+
+def line(y, start=10, stop=30, shape=(80, 90)):
+    mask = np.zeros(shape, bool)
+    mask[y, start:stop] = True
+    return mask
+
+
+def random_pair(shape, density=0.1, seed=0):
+    pair = np.random.default_rng(seed).random((2, *shape)) < density
+    pair[0].flat[0] = pair[1].flat[-1] = True
+    return pair
+
+
+def test_f1_counts_exact_overlap():
+    assert metrics.f1_score(line(5, 10, 20), line(5, 15, 35)) == pytest.approx(2 * 5 / 30)
+    assert metrics.f1_score(line(5), line(6)) == 0
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 130), (7, 5), (53, 61)])
+def test_m_ccorr_equals_a_search_over_all_shifts(shape):
+    predicted, true = random_pair(shape)
+    padded = np.pad(predicted, 50)
+    best = 0
+    for y, x in itertools.product(range(101), repeat=2):
+        shifted = padded[y : y + shape[0], x : x + shape[1]]
+        if shifted.any():
+            best = max(best, (shifted & true).sum() / math.sqrt(shifted.sum() * true.sum()))
+    assert metrics.m_ccorr(predicted, true) == pytest.approx(best, rel=1e-12)
+
+
+def test_m_ccorr_forgives_fifty_pixels_and_its_printed_form_does_not():
+    assert metrics.m_ccorr(line(55), line(5)) == 1
+    assert metrics.m_ccorr(line(56), line(5)) == 0
+    assert metrics.m_ccorr(line(11), line(5), printed=True) == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "spacing"), [((31, 17), None), ((1, 40), 2.0), ((20, 23), (3, 0.5)), ((5, 9, 7), (2.5, 1, 0.7))]
+)
+def test_hausdorff_distances_equal_brute_force(shape, spacing):
+    predicted, true = random_pair(shape, 0.05)
+    distances = cdist(*(np.argwhere(mask) * np.array(spacing or 1) for mask in (predicted, true)))
+    sides = distances.min(axis=0), distances.min(axis=1)
+    assert metrics.hausdorff_distance(predicted, true, spacing=spacing) == pytest.approx(max(map(max, sides)))
+    assert metrics.hausdorff_distance(predicted, true, 95, spacing) == pytest.approx(
+        max(np.percentile(side, 95) for side in sides)
+    )
+    assert metrics.average_hausdorff_distance(predicted, true, spacing) == pytest.approx(
+        sum(map(np.mean, sides))
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("shape", [(30, 34), (9, 12, 14)])
+def test_surface_distances_equal_monai(shape):
+    monai_metrics = pytest.importorskip("monai.metrics")
+    predicted, true = torch.from_numpy(random_pair(shape, 0.85))[:, None, None]
+    predicted[..., :6] = False
+    expected = monai_metrics.compute_hausdorff_distance(
+        predicted, true, include_background=True, percentile=95
+    )
+    assert metrics.hausdorff_distance(predicted, true, 95, surface=True) == pytest.approx(expected.item())
+
+
+def test_empty_maps():
+    empty, full = line(5, 0, 0), line(5)
+    for score in (metrics.f1_score, metrics.m_ccorr):
+        assert [score(empty, empty), score(empty, full), score(full, empty)] == [1, 0, 0]
+    for distance in (metrics.hausdorff_distance, metrics.average_hausdorff_distance):
+        assert [distance(empty, empty), distance(empty, full), distance(full, empty)] == [
+            0,
+            math.inf,
+            math.inf,
+        ]
+    assert metrics.hausdorff_distance(empty, full, 95) == math.inf
+
+
+def test_a_data_set_averages_its_images_and_counts_an_empty_prediction_as_the_diagonal():
+    diagonal = math.hypot(80, 90)
+    assert metrics.evaluate([(line(11), line(5)), (line(5, 0, 0), line(5))], "shapes") == pytest.approx(
+        {
+            "images": 2,
+            "f1": 0,
+            "m_ccorr": 1 / 2,
+            "m_ccorr_printed": 1 / 6,
+            "hausdorff": (6 + diagonal) / 2,
+            "hausdorff_95": (6 + diagonal) / 2,
+            "average_hausdorff": 6 + diagonal,
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda mask: mask.astype(np.uint8),
+        lambda mask: mask.astype(np.int64) * 255,
+        lambda mask: mask * 255.0,
+        lambda mask: mask * 0.2 + 0.4,
+        lambda mask: mask * 1.0000002,
+        lambda mask: (mask * np.uint8(255)).view(bool),  # as Pillow gives 1-bit images
+        lambda mask: mask.tolist(),
+        np.asfortranarray,
+        lambda mask: torch.tensor(mask)[None, None],
+        lambda mask: torch.tensor(mask, dtype=torch.bfloat16, requires_grad=True),
+        lambda mask: torch.tensor(mask, dtype=torch.float16),
+    ],
+)
+def test_every_form_of_a_mask_scores_the_same(convert):
+    predicted, true = random_pair((20, 30))
+    radii = true * np.arange(1, 31)
+    expected = metrics.evaluate([(predicted, true)], "shapes")
+    assert metrics.evaluate([(convert(predicted), radii)], "shapes") == expected
+
+
+@pytest.mark.parametrize(
+    ("prediction", "truth", "message"),
+    [
+        (line(5) * 8.0 - 4, line(5), "logits"),
+        (np.full((80, 90), np.nan), line(5), "nan"),
+        (line(5) * np.arange(90), line(5), "several integer levels"),
+        (line(5), np.full((80, 90), np.nan), "NaN"),
+        (line(5).T, line(5), r"\(90, 80\).*\(80, 90\)"),
+        (np.stack([line(5)] * 2), np.stack([line(5)] * 2), "one map"),
+        (np.zeros((0, 4)), np.zeros((0, 4)), "one map"),
+        ("a.png", "b.png", "numbers"),
+        (np.broadcast_to(False, (8193, 8192)), line(5), "limit"),
+    ],
+)
+def test_bad_maps_are_refused(prediction, truth, message):
+    with pytest.raises(ValueError, match=message):
+        metrics.f1_score(prediction, truth)
+
+
+def test_a_percentile_out_of_range_is_refused():
+    with pytest.raises(ValueError, match="percentile"):
+        metrics.hausdorff_distance(line(5), line(5), 101)
