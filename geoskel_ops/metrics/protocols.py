@@ -15,7 +15,7 @@ import torch
 from .counting import count_matches
 from .curves import summarise_counts
 from .distances import nearest_distances
-from .inputs import Map, to_array, to_masks
+from .inputs import MAX_PIXELS, Map, to_array, to_masks
 from .overlap import f1_score, m_ccorr, offset_penalty
 
 PROTOCOLS = ("shapes", "skeleton", "edges")
@@ -128,7 +128,8 @@ def _score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Sc
             with _numbering(index):
                 pair = to_array(prediction, "prediction").copy(), to_array(truth, "truth", max_axes=3).copy()
             pending.append(pool.submit(score_pair, index, *pair))
-            if len(pending) > 2 * workers:
+            # Large maps get fewer threads, so that memory stays near that of one map at the limit.
+            while len(pending) > min(2 * workers, MAX_PIXELS // pair[0].size - 1):
                 scores.append(pending.popleft().result())
         scores.extend(future.result() for future in pending)
     finally:
