@@ -1,0 +1,1 @@
+"""The parts of benchmarks/loss_speed.py."""
