@@ -1,0 +1,152 @@
+"""U-Nets for binary shapes: Ghanem and Anani's, a residual one, and the chain that trains either in turn."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class StagedUNet(nn.Module):
+    """U-Nets in series, each correcting the one before it. Only the last is trained."""
+
+    def __init__(self, design: str = "paper", width: int = 32, stages: int = 1) -> None:
+        super().__init__()
+        self.design, self.width = design, width
+        self.stages = nn.ModuleList()
+        for _ in range(stages):
+            self.add_stage()
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"arch": "unet2stage", "design": self.design, "width": self.width, "stages": len(self.stages)}
+
+    def add_stage(self) -> None:
+        self.stages.requires_grad_(False)
+        if self.design == "paper":
+            self.stages.append(SeparableUNet(self.width))
+        else:
+            self.stages.append(ResidualUNet(2 if self.stages else 1, self.width))
+
+    def train(self, mode: bool = True) -> "StagedUNet":
+        super().train(mode)
+        for frozen in list(self.stages)[:-1]:
+            frozen.eval()
+        return self
+
+    def forward(self, image: Tensor, view: Tensor) -> Tensor:
+        grey = image.mean(1, keepdim=True)
+        # Shapes saved as 0/1 and as 0/255 must mean the same.
+        shape = grey / grey.amax((2, 3), keepdim=True).clamp_min(1e-6)
+        first, *correctors = self.stages
+        logits = first(shape, view)
+        for corrector in correctors:
+            mask = (logits > 0).to(shape.dtype)
+            logits = corrector(mask if self.design == "paper" else torch.cat([shape, mask], 1), view)
+        return logits
+
+
+class SeparableUNet(nn.Module):
+    """One stage as the paper's authors ran it, with Keras's initialisation."""
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__()
+        widths = [width, 2 * width, 4 * width, 8 * width]
+        stem = nn.Sequential(
+            nn.Conv2d(1, width, 3, padding=1),
+            _keras_norm(width),
+            *_dense(width, width),
+            *_separable(width, width),
+        )
+        self.encoder = nn.ModuleList([stem])
+        for before, c in pairwise(widths):
+            self.encoder.append(nn.Sequential(*_separable(before, c), *_separable(c, c), *_separable(c, c)))
+        self.decoder = nn.ModuleList()
+        before = widths[-1]
+        for c in reversed(widths):
+            self.decoder.append(nn.Sequential(*_dense(before, c), *_separable(c, c), *_separable(c, c)))
+            before = 2 * c
+        self.classes = nn.Conv2d(2 * width, 2, 1)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.xavier_uniform_(layer.weight)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+
+    def forward(self, x: Tensor, view: Tensor) -> Tensor:
+        skips = []
+        for block in self.encoder:
+            skips.append(block(x))
+            x = F.max_pool2d(skips[-1], 3, stride=2, ceil_mode=True)  # Pads the bottom and right only.
+        for block in self.decoder:
+            x = _join(block(x), skips.pop())
+        background, skeleton = self.classes(x).float().chunk(2, dim=1)
+        return skeleton - background  # The softmax of two classes is the sigmoid of their difference.
+
+
+class ResidualUNet(nn.Module):
+    """A six-level U-Net that is told each image's view.
+
+    Rasterised labels lean a fraction of a pixel to one side, and turning an image turns that lean. A net that
+    knows the view can learn from all eight and still put its line on the labelled pixel.
+    """
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        widths = [width * factor for factor in (1, 2, 4, 8, 8, 8)]
+        self.stem = nn.Conv2d(channels, width, 3, padding=1)
+        self.encoder = nn.ModuleList(_Residual(before, c) for before, c in pairwise([width, *widths]))
+        self.decoder = nn.ModuleList(_Residual(below + c, c) for below, c in pairwise(reversed(widths)))
+        self.view_gains = nn.Parameter(torch.zeros(8, 2, width))
+        self.logit = nn.Conv2d(width, 1, 1)
+        nn.init.constant_(self.logit.bias, -4.0)  # type: ignore[arg-type]  # Few pixels are skeleton.
+
+    def forward(self, x: Tensor, view: Tensor) -> Tensor:
+        x = self.stem(x)
+        first_gain, last_gain = (
+            (1 + self.view_gains.index_select(0, view)[..., None, None]).to(x.dtype).unbind(1)
+        )
+        x = x * first_gain
+        skips: list[Tensor] = []
+        for block in self.encoder:
+            x = block(F.max_pool2d(x, 2) if skips else x)
+            skips.append(x)
+        for block, skip in zip(self.decoder, reversed(skips[:-1]), strict=True):
+            x = block(_join(x, skip))
+        return self.logit(x * last_gain).float()
+
+
+class _Residual(nn.Module):
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        self.project = nn.Identity() if before == after else nn.Conv2d(before, after, 1, bias=False)
+        self.body = nn.Sequential(
+            nn.Conv2d(before, after, 3, padding=1, bias=False),
+            nn.BatchNorm2d(after),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(after, after, 3, padding=1, bias=False),
+            nn.BatchNorm2d(after),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.project(x) + self.body(x), inplace=True)
+
+
+def _join(coarse: Tensor, skip: Tensor) -> Tensor:
+    # Nearest-neighbour resizing is exact in half precision, where CUDA's autocast would widen it.
+    with torch.autocast(coarse.device.type, enabled=False):
+        return torch.cat([F.interpolate(coarse, size=skip.shape[2:]), skip], dim=1)
+
+
+def _keras_norm(channels: int) -> nn.Module:
+    return nn.BatchNorm2d(channels, eps=1e-3)
+
+
+def _dense(before: int, after: int) -> list[nn.Module]:
+    return [nn.ReLU(inplace=True), nn.Conv2d(before, after, 3, padding=1), _keras_norm(after)]
+
+
+def _separable(before: int, after: int) -> list[nn.Module]:
+    depthwise = nn.Conv2d(before, before, 3, padding=1, groups=before, bias=False)
+    return [nn.ReLU(inplace=True), depthwise, nn.Conv2d(before, after, 1), _keras_norm(after)]

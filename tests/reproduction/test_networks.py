@@ -1,0 +1,74 @@
+import huggingface_hub
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from models import GeoSkeletonNet, StagedUNet
+from models.backbones import build_backbone
+
+VIEW = torch.zeros(2, dtype=torch.long)
+
+
+def count(model):
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def test_the_papers_parameter_counts():
+    assert count(StagedUNet()) == 1_791_394
+    assert count(GeoSkeletonNet(weights="random")) == 18_322_241
+
+
+@pytest.mark.parametrize("design", ["paper", "best"])
+def test_logits_have_the_images_size(design):
+    image = torch.rand(2, 3, 67, 81)
+    for model in (StagedUNet(design, 4, stages=3), GeoSkeletonNet(design, 8, "test_resnet", "random")):
+        assert model(image, VIEW).shape == (2, 1, 67, 81)
+
+
+@pytest.mark.parametrize("design", ["paper", "best"])
+def test_only_the_last_stage_changes(design):
+    model = StagedUNet(design, 4, stages=2).train()
+    before = {name: tensor.clone() for name, tensor in model.stages[0].state_dict().items()}
+    model(torch.rand(2, 3, 64, 64), VIEW).sum().backward()
+    torch.testing.assert_close(model.stages[0].state_dict(), before, rtol=0, atol=0)
+    assert all(parameter.grad is None for parameter in model.stages[0].parameters())
+    assert all(parameter.grad is not None for parameter in model.stages[1].parameters())
+
+
+def test_a_shape_of_ones_reads_like_one_of_255():
+    model, shape = StagedUNet(width=4).eval(), (torch.rand(2, 1, 64, 64) > 0.5).float().expand(2, 3, 64, 64)
+    torch.testing.assert_close(model(shape / 255, VIEW), model(shape, VIEW))
+
+
+def test_vgg_sides_equal_torchvisions(tmp_path):
+    vgg = pytest.importorskip("torchvision.models.vgg")
+    features = vgg.make_layers(vgg.cfgs["D"])
+    torch.save(features.state_dict(prefix="features."), tmp_path / "vgg.pth")
+    image = torch.rand(1, 3, 32, 48)
+    sides = build_backbone("vgg16", str(tmp_path / "vgg.pth"))(image)
+    torch.testing.assert_close(sides, [features[:end](image) for end in (16, 23, 30)])
+
+
+def test_timm_weights_come_from_a_file(tmp_path):
+    import timm
+
+    source = timm.create_model("test_resnet")
+    save_file(source.state_dict(), tmp_path / "w.safetensors")
+    backbone = build_backbone("test_resnet", str(tmp_path / "w.safetensors"))
+    assert torch.equal(next(backbone.parameters()), next(source.parameters()))
+
+
+@pytest.mark.parametrize("name", ["vgg16", "test_resnet", "test_efficientnet"])
+def test_another_models_weights_are_refused(tmp_path, name):
+    save_file({"other.weight": torch.ones(3, 3)}, tmp_path / "other.safetensors")
+    with pytest.raises(ValueError, match=r"other\.safetensors"):
+        build_backbone(name, str(tmp_path / "other.safetensors"))
+
+
+def test_an_unreachable_hub_never_means_random_weights(monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no network")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(ValueError, match=r"Hugging Face.*no network.*--weights FILE"):
+        GeoSkeletonNet()
