@@ -1,0 +1,175 @@
+"""Every setting of a run, and the papers' and the best values for them. Each field is a flag of train.py."""
+
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from models.backbones import HUB
+from training.objective import Objective, parse_loss
+from training.views import VIEW_SETS
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where a run's images and first weights come from."""
+
+    data: str | None = None
+    labels: str | None = None
+    split: str | None = None
+    weights: str = HUB
+
+
+def _setting(default: Any, help: str, **limits: Any) -> Any:
+    """`limits` are `choices`, or any of `above`, `least` and `below`."""
+    return field(default=default, metadata={"help": help, **limits})
+
+
+@dataclass(frozen=True)
+class Recipe:
+    arch: str = _setting("unet2stage", "the network", choices=("unet2stage", "geoskeletonnet"))
+    recipe: str = _setting("paper", "where the defaults and the design come from", choices=("paper", "best"))
+    stages: int = _setting(2, "U-Nets in series; for geoskeletonnet, 2 adds fine-tuning", least=1, below=10)
+    width: int = _setting(32, "channels of the U-Net's first level, or of each side output", least=1)
+    backbone: str = _setting("vgg16", "geoskeletonnet's backbone: vgg16 or a timm model")
+
+    pixels: int = _setting(0, "resize each image to this area; 0 keeps its size", least=0, below=2**24)
+    scales: tuple[float, ...] = _setting((1.0,), "train on copies at these scales", above=0, below=8)
+    views: str = _setting("none", "turns and mirrors to train on", choices=tuple(VIEW_SETS))
+    shift: bool = _setting(False, "move each shape at random within its frame")
+    jitter: float = _setting(0.0, "strength of colour jitter", least=0, below=1)
+    crop: int = _setting(0, "train on random crops of this side; 0 keeps whole images", least=0)
+    pad_to: int = _setting(32, "pad sides to a multiple of this, so that images can be batched", least=1)
+    holdout: float = _setting(0.0, "share of the training images kept for validation", least=0, below=1)
+
+    loss: str = _setting("bce", "weighted terms among bce, dice, gwc, whd and ppl, as in dice+10*bce")
+    finetune_loss: str = _setting("0.01*whd+0.01*ppl", "the loss of geoskeletonnet's second stage")
+    positive_weight: float = _setting(1.0, "weight of skeleton pixels in bce", above=0)
+    gamma: float = _setting(0.5, "GWC's distance exponent; 0 gives balanced cross-entropy", least=0)
+    soft_min: float = _setting(0.0, "WHD's negative soft-minimum exponent; 0 gives GeoSkeletonNet's Eq. 4")
+
+    batch_size: int = _setting(32, "images in a batch, over all processes", least=1)
+    accumulate: int = _setting(1, "batches averaged into one update", least=1)
+    lr: float = _setting(1e-3, "Adam's learning rate", above=0)
+    finetune_lr: float = _setting(1e-5, "the rate of geoskeletonnet's second stage", above=0)
+    backbone_lr_factor: float = _setting(1.0, "the backbone's rate as a share of the rest's", least=0)
+    weight_decay: float = _setting(0.0, "decoupled weight decay", least=0)
+    schedule: str = _setting("constant", "how the rate changes in a stage", choices=("constant", "one-cycle"))
+    epochs: float | None = _setting(None, "passes over all augmented copies in each stage", above=0)
+    finetune_epochs: float = _setting(5.0, "the same for geoskeletonnet's second stage", above=0)
+    steps: int | None = _setting(None, "the most updates that each stage may take", least=1)
+    keep_best: bool = _setting(False, "end each stage with the weights of its lowest validation loss")
+    seed: int = _setting(0, "seeds the weights, the order of batches and augmentation", least=0, below=2**32)
+
+    protocol: str = _setting("shapes", "score masks by F1 or maps by ODS", choices=("shapes", "skeleton"))
+    test_scales: tuple[float, ...] = _setting((1.0,), "average predictions over these", above=0, below=8)
+    test_views: str = _setting("none", "and over these turns and mirrors", choices=tuple(VIEW_SETS))
+    threshold: float | None = _setting(None, "fix the threshold instead of choosing it", above=0, below=1)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            for item in value if isinstance(value, tuple) else [value]:
+                if item is not None and (problem := _problem(item, **setting.metadata)):
+                    raise ValueError(f"{flag(setting.name)} must be {problem}, not {item}")
+        if self.soft_min > 0:
+            raise ValueError(f"--soft-min must be negative, or 0 for Eq. 4, not {self.soft_min}")
+        if self.arch == "geoskeletonnet" and self.stages > 2:
+            raise ValueError(f"--stages must be 1 or 2 for geoskeletonnet, not {self.stages}")
+        parse_loss(self.loss)
+        parse_loss(self.finetune_loss)
+
+    def stage(self, index: int) -> "Recipe":
+        """The settings that hold during one stage."""
+        if self.arch == "geoskeletonnet" and index == 1:
+            return replace(self, loss=self.finetune_loss, lr=self.finetune_lr, epochs=self.finetune_epochs)
+        return self
+
+    def objective(self) -> Objective:
+        return Objective(self.loss, self.positive_weight, self.gamma, self.soft_min)
+
+    def updates(self, batches_per_epoch: int) -> int:
+        by_epochs = self.epochs and math.ceil(self.epochs * batches_per_epoch / self.accumulate)
+        return int(min(bound for bound in (by_epochs, self.steps) if bound))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _problem(value: Any, **limits: Any) -> str | None:
+    if isinstance(value, float) and not math.isfinite(value):
+        return "finite"
+    if "choices" in limits and value not in limits["choices"]:
+        return "one of " + ", ".join(limits["choices"])
+    if "above" in limits and value <= limits["above"]:
+        return f"above {limits['above']}"
+    if "least" in limits and value < limits["least"]:
+        return f"at least {limits['least']}"
+    if "below" in limits and value >= limits["below"]:
+        return f"below {limits['below']}"
+    return None
+
+
+_PHOTOGRAPHS: dict[str, Any] = {"protocol": "skeleton", "pixels": 60_000, "loss": "gwc"}
+
+_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("unet2stage", "paper"): {"positive_weight": 25.0, "epochs": 40.0, "keep_best": True, "threshold": 0.5},
+    ("geoskeletonnet", "paper"): _PHOTOGRAPHS
+    | {
+        "width": 256,
+        "scales": (0.8, 1.0, 1.2),
+        "views": "paper",
+        "batch_size": 10,
+        "lr": 1e-4,
+        "epochs": 30.0,
+    },
+    ("unet2stage", "best"): {
+        "stages": 1,
+        "width": 48,
+        "views": "all",
+        "shift": True,
+        "holdout": 0.05,
+        "loss": "dice+10*bce",
+        "batch_size": 16,
+        "lr": 2e-3,
+        "weight_decay": 0.05,
+        "schedule": "one-cycle",
+        "steps": 20_000,
+        "test_views": "all",
+    },
+    ("geoskeletonnet", "best"): _PHOTOGRAPHS
+    | {
+        "stages": 1,
+        "width": 128,
+        "backbone": "convnext_tiny.fb_in22k_ft_in1k",
+        "scales": (0.7, 0.85, 1.0, 1.15, 1.3),
+        "views": "all",
+        "jitter": 0.3,
+        "pad_to": 64,
+        "holdout": 0.05,
+        "batch_size": 16,
+        "lr": 6e-4,
+        "backbone_lr_factor": 1 / 3,
+        "weight_decay": 0.05,
+        "schedule": "one-cycle",
+        "steps": 8_000,
+        "test_scales": (0.8, 1.0, 1.2),
+        "test_views": "mirror",
+    },
+}
+
+# Generated shapes are small, and their runs are sized for two CPU cores.
+_SMALL_PHOTOGRAPHS: dict[str, Any] = {"pixels": 0, "scales": (1.0,), "test_scales": (1.0,), "batch_size": 8}
+_GENERATED: dict[tuple[str, str], dict[str, Any]] = {
+    ("unet2stage", "paper"): {"batch_size": 8, "steps": 400},
+    ("unet2stage", "best"): {"batch_size": 8, "steps": 600, "width": 16},
+    ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS | {"steps": 100},
+    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"steps": 150},
+}
+
+
+def make_recipe(arch: str, recipe: str = "paper", *, generated: bool = False, **changes: Any) -> Recipe:
+    defaults = _DEFAULTS[arch, recipe] | (_GENERATED[arch, recipe] if generated else {})
+    if "epochs" in changes:  # A length that was asked for is not cut short by a default.
+        defaults.pop("steps", None)
+    return Recipe(arch, recipe, **defaults | changes)

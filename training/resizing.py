@@ -1,0 +1,24 @@
+"""Resolution normalisation and padding, the same for training and prediction."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+_SMALLEST_CANVAS = 64  # The deepest networks halve each side five times.
+
+
+def normalised_size(shape: tuple[int, ...], pixels: int, scale: float) -> tuple[int, int]:
+    """The height and width that keep the aspect ratio and cover `pixels` (0: as many as now), then scaled."""
+    height, width = shape[:2]
+    factor = scale * (math.sqrt(pixels / (height * width)) if pixels else 1)
+    return max(round(height * factor), 1), max(round(width * factor), 1)
+
+
+def canvas_side(side: int, pad_to: int) -> int:
+    return max(math.ceil(side / pad_to) * pad_to, _SMALLEST_CANVAS)
+
+
+def resize(array: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Bilinear and anti-aliased, for uint8 RGB images and float32 maps."""
+    return np.array(Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR))
