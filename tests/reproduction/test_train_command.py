@@ -1,0 +1,199 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reproduction_helpers
+import torch
+from PIL import Image
+from reproduction_helpers import (
+    ON_CPU,
+    TINY_GEO,
+    TINY_UNET,
+    assert_same_weights,
+    run_train,
+    step_and_save_gradient,
+    write_dataset,
+    write_pairs,
+)
+
+from geoskel_ops import files, metrics
+from training import generated
+from training.checkpoints import load_checkpoint
+from training.loop import Trainer
+
+TRAIN = Path(__file__).parents[2] / "train.py"
+REPORTS = ["settings.json", "log.txt", "learning_curves.png", "precision_recall.png", "overlays.png"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_dataset(tmp_path_factory.mktemp("data"))
+
+
+def read_metrics(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+def before_update(monkeypatch, stage, update, action):
+    step = Trainer.step
+
+    def wrapped(trainer):
+        if (trainer.progress.stage, trainer.progress.update) == (stage, update):
+            action(trainer)
+        return step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", wrapped)
+
+
+def test_a_small_net_learns_generated_shapes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(generated, "_EVALUATION_COUNT", 8)
+    monkeypatch.setattr(generated, "_TRAIN_COUNT", 100)
+    flags = "--arch unet2stage --recipe best --width 8 --batch-size 3 --steps 160 --lr 0.01"
+    assert run_train(*flags.split()) == 0
+    assert "generated shapes" in capsys.readouterr().out
+    scores = read_metrics(tmp_path / "runs/unet2stage-best")
+    assert min(scores["f1"], scores["single_view"]["f1"]) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("flags", "protocol", "keys"),
+    [(TINY_UNET, "shapes", ["f1", "m_ccorr"]), (TINY_GEO, "skeleton", ["ods", "ois", "ap"])],
+)
+def test_the_saved_predictions_give_the_reported_scores(data, tmp_path, flags, protocol, keys):
+    assert run_train(*flags, "--data", data, "--steps", 20, "--out", tmp_path) == 0
+    assert all((tmp_path / name).stat().st_size for name in REPORTS)
+    saved = files.list_files(tmp_path / "predictions")
+    assert list(saved) == ["s2", "s8"]
+    pairs = [(files.read_map(path), files.read_mask(data / "labels" / path.name)) for path in saved.values()]
+    scores, reported = metrics.evaluate(pairs, protocol), read_metrics(tmp_path)
+    assert [reported[key] for key in keys] == [scores[key] for key in keys]
+    assert len(reported["stages"]) == 2
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [TINY_UNET, [*TINY_GEO, "--recipe", "best", "--stages", 2, "--accumulate", 2, "--test-scales", 1]],
+    ids=["unet", "geoskeletonnet"],
+)
+def test_resuming_after_each_ctrl_c_gives_the_unbroken_weights(data, tmp_path, monkeypatch, flags):
+    flags = [*flags, "--data", data, "--steps", 7]
+    assert run_train(*flags, "--out", tmp_path / "whole") == 0
+    for stage, update in [(0, 3), (0, 6), (1, 1)]:
+        before_update(monkeypatch, stage, update, lambda _: signal.raise_signal(signal.SIGINT))
+    assert run_train(*flags, "--out", tmp_path / "broken") == 130
+    assert load_checkpoint(tmp_path / "broken")["progress"]["update"] == 4
+    assert [run_train("--resume", "--out", tmp_path / "broken") for _ in range(4)] == [130, 130, 0, 0]
+    assert_same_weights(tmp_path / "whole", tmp_path / "broken")
+    assert read_metrics(tmp_path / "whole")["stages"] == read_metrics(tmp_path / "broken")["stages"]
+
+
+def test_resuming_after_a_kill_gives_the_unbroken_weights(data, tmp_path):
+    flags = [*TINY_UNET, "--data", str(data), "--steps", "12"]
+    killed = tmp_path / "killed"
+    command = [sys.executable, TRAIN, *flags, *ON_CPU, "--save-every", "0", "--out", killed]
+    with subprocess.Popen(
+        command, env=os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    ) as child:
+        log = killed / "log.txt"
+        while child.poll() is None and not (log.exists() and "update 4:" in log.read_text()):
+            time.sleep(0.005)
+        child.kill()
+    assert load_checkpoint(killed)["progress"]["history"]
+    assert not (killed / "metrics.json").exists()
+    assert (
+        run_train(*flags, "--resume", "--out", killed) == run_train(*flags, "--out", tmp_path / "whole") == 0
+    )
+    assert_same_weights(killed, tmp_path / "whole")
+
+
+def test_the_lowest_validation_loss_is_kept(data, tmp_path, monkeypatch):
+    flags = [*TINY_UNET, "--data", data, "--stages", 1]
+    assert run_train(*flags, "--epochs", 1, "--out", tmp_path / "short") == 0
+    before_update(monkeypatch, 0, 3, lambda trainer: trainer.model.stages[0].classes.bias.data[1].add_(9))
+    assert run_train(*flags, "--epochs", 2, "--out", tmp_path / "spoiled") == 0
+    assert_same_weights(tmp_path / "short", tmp_path / "spoiled")
+
+
+def test_a_test_split_never_chooses_the_weights(tmp_path):
+    for seed, split in enumerate(["train", "test"]):
+        write_pairs(tmp_path / "images" / split, tmp_path / "labels" / split, list("abc"), seed=seed)
+    assert run_train(*TINY_UNET, "--data", tmp_path, "--steps", 1, "--out", tmp_path / "run") == 0
+    assert "2 for training, 1 held out from it, 3 for evaluation" in (tmp_path / "run/log.txt").read_text()
+
+
+def test_two_processes_compute_the_gradient_of_one(data, tmp_path, monkeypatch):
+    # This net has no batch normalisation, so shares of two images and one must add up to the batch of three.
+    flags = [*TINY_GEO, *ON_CPU, "--backbone", "test_convnext", "--data", str(data), "--threshold", "0.5"]
+    flags += ["--accumulate", "2", "--steps", "1", "--lr", "1e-9"]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Trainer, "step", step_and_save_gradient)
+    assert run_train(*flags) == 0
+    monkeypatch.setenv("PYTHONPATH", str(TRAIN.parent), prepend=os.pathsep)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    subprocess.run([*torchrun, "--nproc-per-node", "2", reproduction_helpers.__file__, *flags], check=True)
+    for stage in range(2):
+        alone, first, second = (torch.load(f"{stage}-{rank}.pt") for rank in ("0-of-1", "0-of-2", "1-of-2"))
+        assert torch.equal(first, second)
+        assert (first - alone).norm() < 1e-4 * alone.norm()
+    assert read_metrics(tmp_path / "runs/geoskeletonnet-paper-2")["hardware"].startswith("2 x CPU")
+
+
+@pytest.mark.parametrize("poison", [np.nan, 1e38])
+def test_divergence_keeps_the_last_good_checkpoint(data, tmp_path, monkeypatch, capsys, poison):
+    before_update(monkeypatch, 0, 4, lambda trainer: next(trainer.model.parameters()).data.fill_(poison))
+    assert run_train(*TINY_UNET, "--data", data, "--save-every", 0, "--out", tmp_path) == 1
+    assert "diverged" in capsys.readouterr().err
+    checkpoint = load_checkpoint(tmp_path)
+    assert checkpoint["progress"]["update"] == 4
+    assert all(tensor.isfinite().all() for tensor in checkpoint["weights"].values())
+
+
+def test_an_earlier_run_is_replaced_only_when_asked_and_only_by_a_sound_one(tmp_path, capsys):
+    data, out = write_dataset(tmp_path / "data"), tmp_path / "run"
+    flags = [*TINY_UNET, "--data", data, "--stages", 1, "--steps", 1, "--out", out]
+    assert run_train(*flags) == 0
+    (out / "notes.txt").write_text("mine")
+    before = (out / "checkpoint.pt").read_bytes()
+    Image.new("1", (64, 64)).save(data / "labels/s0.png")
+    for extra, message in [
+        ([], "already holds"),
+        (["--resume", "--lr", 0.5], "--lr 0.5"),
+        (["--resume"], "data has changed"),
+        (["--overwrite", "--data", tmp_path / "typo"], "no such folder"),
+        (["--overwrite", "--arch", "geoskeletonnet", "--weights", tmp_path / "no.pth"], "no such weights"),
+    ]:
+        assert run_train(*flags, *extra) == 1
+        assert message in capsys.readouterr().err
+        assert (out / "checkpoint.pt").read_bytes() == before
+    assert run_train(*flags, "--overwrite", "--seed", 1) == 0
+    assert (out / "checkpoint.pt").read_bytes() != before
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_a_full_disk_stops_the_run_and_it_resumes(data, tmp_path, monkeypatch, capsys):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    flags = [*TINY_UNET, "--data", data, "--stages", 1, "--steps", 4, "--save-every", 0]
+    with monkeypatch.context() as patch:
+        before_update(patch, 0, 2, lambda _: patch.setattr(os, "fsync", full))
+        assert run_train(*flags, "--out", tmp_path / "full") == 1
+    assert "checkpoint.pt: No space left on device" in capsys.readouterr().err
+    assert {path.name for path in (tmp_path / "full").iterdir()} == {
+        "checkpoint.pt",
+        "log.txt",
+        "settings.json",
+    }
+    assert (
+        run_train("--resume", "--out", tmp_path / "full")
+        == run_train(*flags, "--out", tmp_path / "whole")
+        == 0
+    )
+    assert_same_weights(tmp_path / "full", tmp_path / "whole")

@@ -1,0 +1,46 @@
+"""Trains a skeleton detector, on generated shapes unless --data names a data set. See docs/training.md."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from training import run
+from training.command_line import add_hardware, add_settings, exit_status, given_settings
+from training.run_folder import RunFolder
+from training.runtime import Runtime, join_processes, leave_processes
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("train.py", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument("--resume", action="store_true", help="carry on the run in --out")
+    earlier.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    parser.add_argument("--save-every", type=float, default=60, metavar="SECONDS", help="default: 60")
+    add_settings(parser)
+    add_hardware(parser, compiles=True)
+    arguments = parser.parse_args(argv)
+    if "arch" not in arguments and not (arguments.resume and arguments.out):
+        parser.error("choose a network with --arch unet2stage or --arch geoskeletonnet")
+    return exit_status(parser.prog, lambda: train(arguments), "Add --resume to carry on.")
+
+
+def train(arguments: argparse.Namespace) -> None:
+    settings = given_settings(arguments)
+    join_processes(arguments.device)
+    runtime = Runtime.choose(arguments.device, arguments.precision, arguments.compile)
+    if arguments.out:
+        folder = RunFolder(arguments.out)
+    else:
+        name = f"{arguments.arch}-{settings.get('recipe', 'paper')}"
+        folder = RunFolder.numbered(name, latest=arguments.resume or arguments.overwrite)
+    if arguments.resume:
+        run.resume(settings, folder, runtime, arguments.save_every)
+    else:
+        run.start(settings, folder, runtime, arguments.save_every, arguments.overwrite)
+    leave_processes()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,100 @@
+"""From an image to its skeleton: view averaging, the threshold, and thinning."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from geoskel_ops import thin
+from geoskel_ops.metrics import suppress_non_maxima
+from models import Model
+from training.checkpoints import load_checkpoint, restore_model
+from training.recipes import Recipe
+from training.resizing import canvas_side, normalised_size, resize
+from training.runtime import Runtime
+from training.views import TRANSPOSE, VIEW_SETS, apply_view, undo_view
+
+_PIXELS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Model
+    runtime: Runtime
+    protocol: str
+    pixels: int
+    pad_to: int
+    test_scales: Sequence[float]
+    test_views: str
+    threshold: float
+
+    def single_view(self) -> "Predictor":
+        return replace(self, test_scales=(1.0,), test_views="none")
+
+    def probabilities(self, image: np.ndarray) -> np.ndarray:
+        """The mean over scales and views at the image's own size, as 8-bit levels, as it is saved."""
+        self.model.eval()
+        mean = np.zeros(image.shape[:2], np.float32)
+        for scale in self.test_scales:
+            resized = resize(image, normalised_size(image.shape, self.pixels, scale))
+            mean += resize(self._average_views(resized), mean.shape) / len(self.test_scales)
+        if not np.isfinite(mean).all():
+            raise ValueError("the network's output is not finite: its training diverged")
+        return np.rint(255 * mean).astype(np.uint8)
+
+    def skeleton(self, levels: np.ndarray) -> np.ndarray:
+        if self.protocol == "shapes":
+            return levels / 255 >= self.threshold
+        return thin(torch.from_numpy(suppress_non_maxima(self.strength(levels)) >= self.threshold)).numpy()
+
+    @staticmethod
+    def strength(levels: np.ndarray) -> np.ndarray:
+        """Relative to the maximum, like the benchmark's thresholds, short of lifting an empty map's noise."""
+        return levels / np.float32(max(levels.max(), 128))
+
+    @torch.inference_mode()
+    def _average_views(self, image: np.ndarray) -> np.ndarray:
+        upright = torch.from_numpy(image).to(self.runtime.device).permute(2, 0, 1) / 255
+        all_views = VIEW_SETS[self.test_views]
+        at_once = max(_PIXELS_AT_ONCE // upright[0].numel(), 1)
+        total = torch.zeros_like(upright[0])
+        for transposed in (0, TRANSPOSE):
+            alike = [view for view in all_views if view & TRANSPOSE == transposed]
+            for start in range(0, len(alike), at_once):
+                views = alike[start : start + at_once]
+                maps = self._forward(torch.stack([apply_view(upright, view) for view in views]), views)
+                total += sum(map(undo_view, maps, views))
+        return (total / len(all_views)).cpu().numpy()
+
+    def _forward(self, images: torch.Tensor, views: list[int]) -> torch.Tensor:
+        height, width = images.shape[2:]
+        right, bottom = (canvas_side(side, self.pad_to) - side for side in (width, height))
+        padded = F.pad(images, (0, right, 0, bottom)).contiguous(memory_format=torch.channels_last)
+        with self.runtime.autocast():
+            logits = self.model(padded, torch.tensor(views, device=images.device))
+        return logits[:, 0, :height, :width].sigmoid()
+
+
+def inference_settings(recipe: Recipe) -> dict[str, Any]:
+    """What a checkpoint keeps of the recipe. The threshold is one half until it has been chosen."""
+    names = [field.name for field in fields(Predictor) if field.name not in ("model", "runtime")]
+    return {name: getattr(recipe, name) for name in names} | {"threshold": recipe.threshold or 0.5}
+
+
+def load_predictor(path: Path, runtime: Runtime, threshold: float | None = None) -> Predictor:
+    checkpoint = load_checkpoint(path)
+    progress = checkpoint["progress"]
+    if progress.get("update") or not progress.get("scores"):
+        print(f"{path} is from a run that stopped partway through a stage", file=sys.stderr)
+    model = restore_model(checkpoint)
+    runtime.place(model)
+    try:
+        predictor = Predictor(model, runtime, **checkpoint["inference"])
+    except TypeError as error:
+        raise ValueError(f"{path}: its inference settings are not those of train.py") from error
+    return replace(predictor, threshold=threshold or predictor.threshold)

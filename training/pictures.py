@@ -1,0 +1,70 @@
+"""Overlays, curves and PNG files."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from PIL import Image
+
+from training.checkpoints import write_atomically
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_PREDICTED, _TRUE, _BOTH = (230, 159, 0), (86, 180, 233), (255, 255, 255)
+_SHEET_COLUMNS = 4
+
+
+def overlay(image: np.ndarray, skeleton: np.ndarray, label: np.ndarray | None = None) -> np.ndarray:
+    picture = image * np.uint8(127) if image.max() == 1 else image // 2
+    picture[skeleton] = _PREDICTED
+    if label is not None:
+        picture[label] = _TRUE
+        picture[label & skeleton] = _BOTH
+    return picture
+
+
+def save_png(path: Path, pixels: np.ndarray) -> None:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels).save(
+        buffer, "PNG", compress_level=1
+    )
+    write_atomically(path, buffer.getbuffer())
+
+
+def draw_overlay_sheet(path: Path, overlays: dict[str, np.ndarray]) -> None:
+    rows = -(-len(overlays) // _SHEET_COLUMNS)
+    figure = Figure((3 * _SHEET_COLUMNS, 3 * rows + 0.4), layout="constrained")
+    for index, (name, picture) in enumerate(overlays.items()):
+        axes = figure.add_subplot(rows, _SHEET_COLUMNS, index + 1)
+        axes.imshow(picture)
+        axes.set_title(name[:36], fontsize=8, parse_math=False)
+        axes.set_axis_off()
+    keys = {"predicted": _PREDICTED, "label": _TRUE, "both": _BOTH}
+    patches = [Patch(facecolor=tuple(np.divide(c, 255)), edgecolor="k", label=key) for key, c in keys.items()]
+    figure.legend(handles=patches, loc="outside lower center", ncols=len(keys))
+    figure.savefig(path)
+
+
+def draw_learning_curves(path: Path, history: Sequence[dict[str, Any]]) -> None:
+    stages = sorted({point["stage"] for point in history})
+    figure = Figure((5 * len(stages), 4), layout="constrained")
+    for index, stage in enumerate(stages):
+        axes = figure.add_subplot(1, len(stages), index + 1, title=f"Stage {stage}", xlabel="update")
+        for key, name, style in (("loss", "training", ".-"), ("validation_loss", "validation", "o-")):
+            if points := [(p["update"], p[key]) for p in history if p["stage"] == stage and key in p]:
+                axes.plot(*np.transpose(points), style, label=name, markersize=4)
+        axes.set(ylabel="loss", yscale="log")
+        axes.legend()
+    figure.savefig(path)
+
+
+def draw_precision_recall(path: Path, curve: dict[str, list[float]], title: str) -> None:
+    figure = Figure((5, 5), layout="constrained")
+    axes = figure.add_subplot(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1))
+    recall, precision = np.array([curve["recall"], curve["precision"]])
+    axes.plot(recall[recall > 0], precision[recall > 0], ".-", markersize=3)
+    axes.grid(alpha=0.3)
+    figure.savefig(path)

@@ -1,0 +1,51 @@
+"""The files that predict.py reads and writes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from geoskel_ops.files import list_files
+from training.datasets import raise_problems, read_network_input
+from training.inference import Predictor
+from training.pictures import overlay, save_png
+
+_KINDS = ("skeletons", "overlays", "probabilities")
+
+
+def find_images(paths: Sequence[Path]) -> dict[str, Path]:
+    images: dict[str, Path] = {}
+    for path in paths:
+        found = {path.stem: path} if path.is_file() else list_files(path)
+        if not found:
+            raise ValueError(f"{path}: holds no images")
+        for name, file in found.items():
+            if not images.setdefault(name, file).samefile(file):
+                raise ValueError(f"{images[name]} and {file} would both be written as {name}.png")
+    return images
+
+
+def write_predictions(predictor: Predictor, images: dict[str, Path], out: Path, overwrite: bool) -> None:
+    """An unreadable image does not hold up the others; all such are named at the end."""
+    targets = {name: [out / kind / f"{name}.png" for kind in _KINDS] for name in images}
+    for name, paths in targets.items():
+        for path in filter(Path.exists, paths):
+            if path.samefile(images[name]):
+                raise ValueError(f"{path} is one of the images and would be replaced; choose another --out")
+            if not overwrite:
+                raise ValueError(f"{path} exists: pass --overwrite to replace it, or another --out")
+    for kind in _KINDS:
+        (out / kind).mkdir(parents=True, exist_ok=True)
+
+    problems = []
+    for name, source in tqdm(images.items(), "predicting", disable=None):
+        try:
+            image = read_network_input(source)
+        except ValueError as error:
+            problems.append(str(error))
+            continue
+        levels = predictor.probabilities(image)
+        skeleton = predictor.skeleton(levels)
+        for path, pixels in zip(targets[name], (skeleton, overlay(image, skeleton), levels), strict=True):
+            save_png(path, pixels)
+    raise_problems(problems)

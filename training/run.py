@@ -1,0 +1,190 @@
+"""One run, from its data to its reports."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from models import GeoSkeletonNet, Model, StagedUNet
+from models.backbones import HUB, RANDOM
+from training.batches import Batches
+from training.checkpoints import load_checkpoint, restore_model, save_checkpoint
+from training.datasets import Dataset, Sample, load_dataset, split_off
+from training.generated import generate_dataset
+from training.inference import Predictor, inference_settings
+from training.loop import Progress, Trainer
+from training.recipes import Recipe, Sources, flag, make_recipe
+from training.run_folder import RunFolder, headline, write_json
+from training.runtime import Runtime
+from training.scoring import choose_threshold, score
+
+logger = logging.getLogger(__name__)
+
+_THRESHOLD_IMAGES = 64
+
+
+class Run:
+    """The data and settings of a run, read and checked before anything is written."""
+
+    def __init__(self, settings: dict[str, Any], runtime: Runtime) -> None:
+        """`settings` holds fields of `Sources` and `Recipe`; the rest take the recipe's defaults."""
+        changes = dict(settings)
+        self.sources = Sources(**{f.name: changes.pop(f.name) for f in fields(Sources) if f.name in changes})
+        self.runtime = runtime
+        recipe = make_recipe(generated=self.sources.data is None, **changes)
+        if recipe.batch_size < runtime.processes:
+            raise ValueError(f"--batch-size {recipe.batch_size} cannot feed {runtime.processes} processes")
+        if recipe.arch == "unet2stage" and (
+            self.sources.weights != HUB or recipe.backbone != Recipe.backbone
+        ):
+            raise ValueError("--backbone and --weights apply only to --arch geoskeletonnet")
+
+        self.dataset = dataset = self._load(recipe)
+        if recipe.pixels and "pixels" not in changes:
+            recipe = replace(recipe, **dataset.settings)
+        if recipe.keep_best and dataset.evaluation_is_test and not recipe.holdout:
+            recipe = replace(recipe, holdout=0.1)  # A test split must not choose the weights.
+        self.recipe = recipe
+
+        self.train = dataset.train
+        self.held_out: list[Sample] = []
+        if recipe.holdout:
+            self.train, self.held_out = split_off(dataset.train, recipe.holdout)
+        if not any(sample.label.any() for sample in self.train):
+            raise ValueError("every training label is empty: skeleton pixels must be non-zero")
+        self.batches = Batches(self.train, recipe, runtime.device)
+        validation = self.held_out or (dataset.evaluation if recipe.keep_best else [])
+        plain = replace(recipe, scales=(1.0,), views="none", shift=False, jitter=0.0)
+        self.validation = Batches(validation, plain, runtime.device) if validation else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.sources) | asdict(self.recipe) | {"fingerprint": self.dataset.fingerprint()}
+
+    def reseed(self, seed: int) -> None:
+        self.recipe = self.batches.recipe = replace(self.recipe, seed=seed)
+
+    def new_model(self) -> Model:
+        recipe = self.recipe
+        torch.manual_seed(recipe.seed)
+        if recipe.arch == "unet2stage":
+            return StagedUNet(recipe.recipe, recipe.width)
+        return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
+
+    def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:
+        recipe, runtime = self.recipe, self.runtime
+        inference = inference_settings(recipe)
+
+        def save() -> None:
+            save_checkpoint(folder.checkpoint, model, inference, vars(progress))
+
+        self._log_start(progress)
+        if runtime.is_main and not folder.checkpoint.exists():
+            save()
+        while progress.stage < recipe.stages:
+            if isinstance(model, StagedUNet) and len(model.stages) == progress.stage:
+                torch.manual_seed(recipe.seed + 2**16 * progress.stage)
+                model.add_stage()
+            stage = recipe.stage(progress.stage)
+            trainer = Trainer(model, stage, self.batches, runtime, progress)
+            logger.info("Stage %d: %d updates of %s", progress.stage + 1, trainer.updates, stage.loss)
+            trainer.fit(self.validation, save, save_every)
+            if not runtime.is_main:
+                progress = progress.next_stage({})
+                continue
+
+            predictor = self.calibrate(model)
+            inference["threshold"] = predictor.threshold
+            evaluation = score(predictor, self.dataset.evaluation)
+            logger.info("Stage %d: %s", progress.stage + 1, headline(evaluation.scores))
+            progress = progress.next_stage(evaluation.scores)
+            if progress.stage == recipe.stages:
+                folder.write_reports(predictor, self.dataset.evaluation, evaluation, progress.history)
+                write_json(folder.metrics, self._metrics(predictor, progress))
+                logger.info("Trained for %.0f s. The results are in %s", progress.seconds, folder.path)
+            save()
+
+    def calibrate(self, model: Model) -> Predictor:
+        """The recipe's predictor, with a threshold that no evaluation image had a say in."""
+        predictor = Predictor(model, self.runtime, **inference_settings(self.recipe))
+        if self.recipe.threshold is not None:
+            return predictor
+        spread = self.train[:: max(len(self.train) // _THRESHOLD_IMAGES, 1)]
+        return replace(predictor, threshold=choose_threshold(predictor, self.held_out or spread))
+
+    def _metrics(self, predictor: Predictor, progress: Progress) -> dict[str, Any]:
+        metrics: dict[str, Any] = progress.scores[-1] | {"threshold": predictor.threshold}
+        single = predictor.single_view()
+        if single != predictor:
+            metrics["single_view"] = score(single, self.dataset.evaluation).scores
+            logger.info("Single view: %s", headline(metrics["single_view"]))
+        hardware = str(self.runtime)
+        return metrics | {
+            "stages": progress.scores,
+            "training_seconds": progress.seconds,
+            "hardware": hardware,
+        }
+
+    def _load(self, recipe: Recipe) -> Dataset:
+        data, labels, split = (
+            None if name is None else Path(name)
+            for name in (self.sources.data, self.sources.labels, self.sources.split)
+        )
+        if data is not None:
+            return load_dataset(data, labels, split)
+        if labels or split:
+            raise ValueError("--labels and --split need --data")
+        return generate_dataset(coloured=recipe.arch == "geoskeletonnet")
+
+    def _log_start(self, progress: Progress) -> None:
+        counts = len(self.train), len(self.held_out), len(self.dataset.evaluation)
+        logger.info("Training %s (%s recipe) on %s", self.recipe.arch, self.recipe.recipe, self.runtime)
+        logger.info("Data: %s", self.dataset.description)
+        logger.info("Images: %d for training, %d held out from it, %d for evaluation", *counts)
+        if self.sources.weights == RANDOM:
+            logger.info("The backbone starts from random weights, as asked")
+        if progress.stage == self.recipe.stages:
+            logger.info("The run has already finished: %s", headline(progress.scores[-1]))
+        elif progress.stage or progress.update:
+            logger.info("Resuming stage %d after update %d", progress.stage + 1, progress.update)
+
+
+def start(
+    settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float, overwrite: bool
+) -> None:
+    if runtime.from_main(taken := [path.name for path in folder.contents()]) and not overwrite:
+        raise ValueError(
+            f"{folder.path} already holds {', '.join(taken) or 'a run'}: pass --resume to carry that run on, "
+            "--overwrite to replace it, or another --out"
+        )
+    run = Run(settings, runtime)
+    model = run.new_model()
+    if runtime.is_main:
+        folder.start(run.settings)
+    with folder.logging() if runtime.is_main else nullcontext():
+        run.complete(model, Progress(), folder, save_every)
+
+
+def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float) -> None:
+    """`settings` may repeat the run's own. The data may have moved, but must not have changed."""
+    saved = runtime.from_main(folder.read_settings() if runtime.is_main else None)
+    fingerprint = saved.pop("fingerprint", None)
+    movable = {field.name for field in fields(Sources)}
+    if saved.keys() != movable | {field.name for field in fields(Recipe)}:
+        raise ValueError(f"{folder.settings}: not the settings of a run of this version of train.py")
+    for name, value in settings.items():
+        if name not in movable and value != saved[name]:
+            raise ValueError(f"cannot resume with {flag(name)} {value}: the run began with {saved[name]}")
+    run = Run(saved | settings, runtime)
+    if run.dataset.fingerprint() != fingerprint:
+        raise ValueError(f"cannot resume {folder.path}: its data has changed since the run began")
+
+    exists = runtime.is_main and folder.checkpoint.exists()  # A kill may have come before the first one.
+    checkpoint = runtime.from_main(load_checkpoint(folder.checkpoint) if exists else None)
+    model = restore_model(checkpoint) if checkpoint else run.new_model()
+    progress = Progress(**checkpoint["progress"]) if checkpoint else Progress()
+    with folder.logging() if runtime.is_main else nullcontext():
+        run.complete(model, progress, folder, save_every)

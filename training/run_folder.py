@@ -1,0 +1,113 @@
+"""The folder that holds one run's settings, log, checkpoint and reports."""
+
+import json
+import logging
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from training import pictures
+from training.checkpoints import FILE_NAME, write_atomically
+from training.datasets import Sample
+from training.inference import Predictor
+from training.scoring import Evaluation
+
+_OVERLAYS_SHOWN = 12
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = path / "settings.json"
+        self.log = path / "log.txt"
+        self.checkpoint = path / FILE_NAME
+        self.metrics = path / "metrics.json"
+        self.predictions = path / "predictions"
+        self.learning_curves = path / "learning_curves.png"
+        self.precision_recall = path / "precision_recall.png"
+        self.overlays = path / "overlays.png"
+
+    @classmethod
+    def numbered(cls, name: str, *, latest: bool) -> "RunFolder":
+        """The first unused one of runs/NAME, runs/NAME-2 and so on, or the last used one."""
+        paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
+        previous = unused = next(paths)
+        while unused.exists():
+            previous, unused = unused, next(paths)
+        return cls(previous if latest else unused)
+
+    def contents(self) -> list[Path]:
+        """What a new run here would replace."""
+        return [path for name, path in vars(self).items() if name != "path" and path.exists()]
+
+    def start(self, settings: dict[str, Any]) -> None:
+        for path in self.contents():
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_json(self.settings, settings)
+
+    def read_settings(self) -> dict[str, Any]:
+        if not self.settings.is_file():
+            raise ValueError(f"{self.path}: holds no run to resume")
+        try:
+            settings = json.loads(self.settings.read_bytes())
+            return {name: tuple(x) if isinstance(x, list) else x for name, x in settings.items()}
+        except (ValueError, AttributeError) as error:
+            raise ValueError(f"{self.settings}: not the settings of a run ({error})") from error
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """Logs in full to the file, and the main lines to the console."""
+        logger = logging.getLogger("training")
+        file, console = logging.FileHandler(self.log, encoding="utf-8"), logging.StreamHandler(sys.stdout)
+        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        console.setLevel(logging.INFO)
+        logging.raiseExceptions = False  # A full disk is reported by the next checkpoint, not by every line.
+        logger.setLevel(logging.DEBUG)
+        logger.handlers = [file, console]
+        try:
+            yield
+        except (ValueError, OSError, KeyboardInterrupt) as error:
+            logger.debug("stopped: %s", str(error) or "interrupted")
+            raise
+        finally:
+            logger.handlers = []
+            with suppress(OSError):
+                file.close()
+
+    def write_reports(
+        self,
+        predictor: Predictor,
+        samples: Sequence[Sample],
+        evaluation: Evaluation,
+        history: Sequence[dict[str, Any]],
+    ) -> None:
+        self.predictions.mkdir(exist_ok=True)
+        for sample, levels in zip(samples, evaluation.maps, strict=True):
+            prediction = predictor.skeleton(levels) if predictor.protocol == "shapes" else levels
+            pictures.save_png(self.predictions / f"{sample.name}.png", prediction)
+        overlays = {}
+        for index in np.linspace(0, len(samples) - 1, min(len(samples), _OVERLAYS_SHOWN), dtype=int):
+            name, image, label = samples[index]
+            overlays[name] = pictures.overlay(image, predictor.skeleton(evaluation.maps[index]), label)
+        pictures.draw_overlay_sheet(self.overlays, overlays)
+        pictures.draw_learning_curves(self.learning_curves, history)
+        pictures.draw_precision_recall(self.precision_recall, evaluation.curve, headline(evaluation.scores))
+
+
+def headline(scores: dict[str, Any]) -> str:
+    names = {"f1": "F1", "m_ccorr": "M-CCORR", "ods": "ODS", "ois": "OIS", "ap": "AP"}
+    return ", ".join(f"{name} {scores[key]:.4f}" for key, name in names.items() if key in scores)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomically(path, (json.dumps(content, indent=2) + "\n").encode())
