@@ -1,0 +1,133 @@
+// The first pass of every op: any target, class map and mask become one byte a pixel and a summary of each
+// map.
+#pragma once
+
+#include "core/dtypes.cuh"
+#include "core/faults.cuh"
+
+namespace GEOSKEL_KERNELS {
+
+// An inactive lane loads zero, and so is ignored too.
+constexpr int kIgnored = 0, kOff = 1, kOn = 2;
+
+template <class A, class B, class C>
+__host__ __device__ inline auto squared_length(const Vec3<Real>& spacing, A z, B y, C x) {
+  return (z * spacing.z) * (z * spacing.z) + (y * spacing.y) * (y * spacing.y) + (x * spacing.x) * (x * spacing.x);
+}
+
+struct MapInfo {
+  Vec3<Real> spacing;     // z is 0 for two axes
+  int on, counted;        // pixels; `on` counts points where those are the target
+  Vec3<int> start, stop;  // the counted pixels' box; `start` is negated so that both grow by atomic_max
+  Real overhang;          // how far a point target lies outside that box
+
+  __device__ Real diagonal() const {
+    if (counted == 0) return 1;
+    return sqrt(squared_length(spacing, Real(stop.z + start.z), Real(stop.y + start.y), Real(stop.x + start.x)));
+  }
+  __device__ Real per_pixel() const { return 1 / Real(max(counted, 1)); }
+};
+
+struct Labels {
+  Layout layout;
+  uint8_t* bytes;
+  MapInfo* info;
+  int* faults;
+
+  __device__ uint8_t* of(int64_t map) const { return bytes + map * layout.shape.pixels(); }
+};
+
+inline void start_summaries(const Device& device, Labels labels, Spacing given) {
+  launch(device, labels.layout.maps(), 1, [=] __device__(Task task) {
+    const int axes = labels.layout.shape.axes;
+    Vec3<Real> spacing{Real(given.shared.z), Real(given.shared.y), Real(given.shared.x)};
+    store_once(labels.faults + task.map, 0);
+    if (given.per_sample.data) {
+      Real least = kInfinity, most = 0;
+      bool is_valid = true;
+      for (int axis = 0; axis < axes; ++axis) {
+        Real step = read_any(given.per_sample, labels.layout.sample(task.map) * axes + axis);
+        is_valid &= step >= Real(1e-9) && step <= Real(1e9);
+        least = min(step, least), most = max(step, most);
+        spacing = {spacing.y, spacing.x, step};
+      }
+      if (!is_valid || most > least * Real(1e6)) flag(labels.faults + task.map, kBadSpacing), spacing = {1, 1, 1};
+    }
+    if (axes == 2) spacing.z = 0;
+    constexpr int kFar = 1 << 30;
+    store_once(labels.info + task.map, MapInfo{spacing, 0, 0, {-kFar, -kFar, -kFar}, {0, 0, 0}, 0});
+  });
+}
+
+// Grows the map's box to hold the counted pixels among [first, end).
+__device__ inline void grow_box(MapInfo* info, const uint8_t* bytes, Shape shape, int first, int end, bool is_solid) {
+  Vec3<int> low{shape.depth, shape.height, shape.width}, high{0, 0, 0};
+  for (int row = first / shape.width; row * shape.width < end; ++row) {
+    int origin = row * shape.width, left = max(first - origin, 0), right = min(end - origin, shape.width);
+    if (!is_solid) {
+      Ints lefts = ints(shape.width), rights{};
+      each_span(left, right, [&](Span at) {
+        Mask counted = load<Int>(bytes + origin, at) != kIgnored;
+        lefts = counted ? min(lefts, at.index()) : lefts;
+        rights = counted ? at.index() + 1 : rights;
+      });
+      left = lane_min(lefts), right = lane_max(rights);
+      if (right == 0) continue;
+    }
+    int z = shape.is_deep() ? row / shape.height : 0, y = row - z * shape.height;
+    low = {min(low.z, z), min(low.y, y), min(low.x, left)};
+    high = {max(high.z, z + 1), max(high.y, y + 1), max(high.x, right)};
+  }
+  once([&] {
+    atomic_max(&info->start.z, -low.z), atomic_max(&info->start.y, -low.y), atomic_max(&info->start.x, -low.x);
+    atomic_max(&info->stop.z, high.z), atomic_max(&info->stop.y, high.y), atomic_max(&info->stop.x, high.x);
+  });
+}
+
+// A loss checks its target and needs the summaries. An op on a mask takes any non-zero value as on.
+inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& truth, bool is_for_loss) {
+  const int64_t maps = layout.maps();
+  const int pixels = layout.shape.pixels();
+  Labels labels{layout, work.take<uint8_t>(maps * pixels), work.take<MapInfo>(maps), work.take<int>(maps)};
+  start_summaries(work.device, labels, truth.spacing);
+
+  const Array targets = truth.target, masks = truth.mask;
+  const bool is_class_map = truth.is_class_map, is_mask_shared = truth.is_mask_shared;
+  const Real ignored = is_for_loss && targets.data ? Real(truth.ignore_index) : kNaN;
+  launch(work.device, maps, count_runs(pixels), [=] __device__(Task task) {
+    const int64_t sample = layout.sample(task.map), plane = layout.plane(task.map);
+    const Array target = targets + (is_class_map ? sample : plane) * pixels;
+    const Array mask = masks + (is_mask_shared ? sample : plane) * pixels;
+    const Real channel = layout.channel(task.map), largest = is_class_map ? Real(layout.channels - 1) : kInfinity;
+    uint8_t* bytes = labels.of(task.map);
+    Ints on_count{}, counted_count{};
+    Mask is_wrong{};
+    each_span_of_run(task.index, pixels, [&](Span at) {
+      Reals value = target.data ? load_any(target, at) : reals(0);
+      Mask counted = at.active() & (value != ignored);
+      if (mask.data) counted &= load_any(mask, at) != 0;
+      Mask on = counted & (is_class_map ? value == channel : value != 0);
+      store(bytes, at, on ? ints(kOn) : counted ? ints(kOff) : ints(kIgnored));
+      on_count = on ? on_count + 1 : on_count;
+      counted_count = counted ? counted_count + 1 : counted_count;
+      is_wrong |= counted & !((value >= 0) & (value <= largest));
+    });
+    if (!is_for_loss) return;
+
+    if (any(is_wrong)) flag(labels.faults + task.map, is_class_map ? kUnknownClass : kNegativeTarget);
+    const int on = lane_sum(on_count), counted = lane_sum(counted_count);
+    if (counted == 0) return;
+    MapInfo* info = labels.info + task.map;
+    once([&] { atomic_add(&info->on, on), atomic_add(&info->counted, counted); });
+    const int first = task.index * kRun, end = min(first + kRun, pixels);
+    sync_lanes();
+    grow_box(info, bytes, layout.shape, first, end, counted == end - first);
+  });
+  return labels;
+}
+
+inline Labels read_mask(Workspace& work, const MaskCall& call, const Spacing& spacing = {{1, 1, 1}, {}}) {
+  return read_labels(work, call.layout, Truth{call.mask, {}, false, false, 0, spacing, {}}, false);
+}
+
+}  // namespace GEOSKEL_KERNELS

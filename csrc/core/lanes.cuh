@@ -1,0 +1,108 @@
+// Conveniences over the back end's vocabulary.
+#pragma once
+
+#include "backend/backend.cuh"
+
+namespace GEOSKEL_KERNELS {
+
+template <class Kernel>
+void launch(const Device& device, int64_t maps, int tasks_per_map, const Kernel& kernel) {
+  launch(device, maps, tasks_per_map, 0, kernel);
+}
+
+template <class To = Real, class T, class At>
+__device__ inline Lanes<To> load(const T* base, const At& at) {
+  return convert<To>(load_raw(base, at));
+}
+
+template <class T, class At, class V>
+__device__ inline void store(T* base, const At& at, V value) {
+  store_raw(base, at, convert<T>(value));
+}
+
+template <class T>
+__device__ inline void store_once(T* at, T value) {
+  once([&] { *at = value; });
+}
+
+template <class Body>
+__device__ inline void each_span(int first, int end, Body body) {
+  for (int i = first; i < end; i += kLanes) body(span(i, end));
+}
+
+__device__ inline bool any(Mask mask) { return ballot(mask) != 0; }
+__device__ inline int count(Mask mask) { return count_bits(ballot(mask)); }
+__device__ inline Reals ones_where(Mask mask) { return mask ? reals(1) : reals(0); }
+__device__ inline Real first_lane(Reals value) { return lane_value(value, 0); }
+
+template <class V>
+__device__ inline auto lane_sum(V value) {
+  return reduce(value, [](auto a, auto b) { return a + b; });
+}
+
+template <class V>
+__device__ inline auto lane_min(V value) {
+  return reduce(value, [](auto a, auto b) { return min(a, b); });
+}
+
+template <class V>
+__device__ inline auto lane_max(V value) {
+  return reduce(value, [](auto a, auto b) { return max(a, b); });
+}
+
+// Kahan's sum, for when the number of terms grows with the map.
+struct CompensatedSum {
+  Reals sum{}, excess{};
+
+  __device__ void add(Reals term) {
+    Reals corrected = term - excess, next = sum + corrected;
+    excess = abs(next) < kInfinity ? (next - sum) - corrected : reals(0);
+    sum = next;
+  }
+  __device__ void scale(Reals factor) { sum *= factor, excess *= factor; }
+};
+
+__device__ inline Real sum_of(const Real* values, int size) {
+  CompensatedSum total;
+  each_span(0, size, [&](Span at) { total.add(load(values, at)); });
+  return lane_sum(total.sum);
+}
+
+// x^exponent for x >= 0, by multiplication where the exponent allows it.
+struct Power {
+  Real exponent;
+  int whole;  // -1 unless the exponent is a small whole number
+
+  static Power of(double exponent) {
+    bool is_whole = exponent >= 0 && exponent <= 64 && exponent == int(exponent);
+    return {Real(exponent), is_whole ? int(exponent) : -1};
+  }
+
+  __device__ Reals operator()(Reals x) const {
+    if (whole == 2) return x * x;
+    if (exponent == Real(0.5)) return sqrt(x);
+    if (whole < 0) return x >= kTiny ? exp(exponent * log(max(x, kTiny))) : reals(0);
+    Reals product = whole & 1 ? x : reals(1);
+    for (int bits = whole >> 1; bits; bits >>= 1) {
+      x *= x;
+      if (bits & 1) product *= x;
+    }
+    return product;
+  }
+};
+
+// Flat passes cut a map into runs: short enough to keep float32 sums accurate and a GPU full.
+constexpr int kRun = kIsGpu ? 16 * kLanes : 64 * kLanes;
+
+__host__ __device__ inline int count_runs(int size) { return ceil_div(size, kRun); }
+
+template <class Body>
+__device__ inline void each_span_of_run(int run, int size, Body body) {
+  if (size - run * kRun >= kRun) {
+    for (int i = 0; i < kRun; i += kLanes) body(span(run * kRun + i));
+  } else {
+    each_span(run * kRun, size, body);
+  }
+}
+
+}  // namespace GEOSKEL_KERNELS

@@ -1,0 +1,124 @@
+// The weighted Hausdorff distance's second term, with a plain minimum over the pixels.
+#pragma once
+
+#include "core/loss.cuh"
+#include "weighted_hausdorff/points.cuh"
+#include "weighted_hausdorff/search.cuh"
+
+namespace GEOSKEL_KERNELS {
+
+struct Larger {
+  template <class V>
+  __device__ V operator()(V a, V b) const {
+    return max(a, b);
+  }
+};
+
+// Each target's best pixel and its distance. Several targets can share one, so their distances are added up
+// in fixed point, where the order does not matter. Only the winners' entries of `wins` and `totals` are ever
+// touched.
+struct Winners {
+  int* pixels;
+  Real* distances;
+  int* wins;
+  int64_t* totals;
+};
+
+inline void add_winners_gradient(const Device& device, Batch batch, PointLists targets, Winners winners, Cost any_cost,
+                                 Real weight) {
+  const int tasks = tasks_for_list(targets, batch.shape(), kLanes), pixels = batch.shape().pixels();
+  const auto ticks_per_unit = [] __device__(const MapInfo& info) {
+    return 0x1p61 / (double(info.on) * double(info.diagonal() + info.overhang));
+  };
+
+  launch(device, batch.maps(), tasks, [=] __device__(Task task) {
+    const double ticks = ticks_per_unit(batch.labels.info[task.map]);
+    const int64_t list = task.map * targets.capacity, plane = task.map * pixels;
+    each_group(task, tasks, targets.counts[task.map], kLanes, [&](Span at) {
+      const auto tally = [&](Int pixel, Real distance) {
+        atomic_add(winners.wins + plane + pixel, 1);
+        if (distance > 0) atomic_add(winners.totals + plane + pixel, int64_t(distance * ticks));
+      };
+      each_lane(at.active(), tally, load<Int>(winners.pixels + list, at), load(winners.distances + list, at));
+    });
+  });
+
+  launch(device, batch.maps(), tasks, [=] __device__(Task task) {
+    const Map map = batch.map(task.map);
+    const Cost cost = any_cost.in(map.info);
+    const double ticks = ticks_per_unit(map.info);
+    const int64_t plane = task.map * pixels;
+    each_group(task, tasks, map.info.on, kLanes, [&](Span at) {
+      const Ints winner = load<Int>(winners.pixels + task.map * targets.capacity, at);
+      const Pixels won = map.read(Scattered{winner, at.active()});
+      const auto apply = [&](Int pixel, Real slope) {
+        const int wins = atomic_exchange(winners.wins + plane + pixel, 0);  // the first to arrive acts for all
+        if (wins)
+          map.gradient[pixel] += slope * Real(winners.totals[plane + pixel] / ticks + wins * double(cost.offset()));
+      };
+      each_lane(at.active(), apply, winner, cost.slope(won.p) * won.slope * (weight / Real(map.info.on)));
+    });
+  });
+}
+
+inline void add_hard_minimum(Loss& loss, Batch batch, Real weight, PointLists targets, Cost any_cost) {
+  // Searches within a task run one after another, so a GPU gives each warp only a few.
+  constexpr int kGroup = kIsGpu ? 4 : kLanes;
+  Workspace& work = loss.work;
+  const Tiling tiling(batch.shape());
+  const int64_t maps = batch.maps();
+  const int tasks = tasks_for_list(targets, batch.shape(), kGroup);
+  const auto confidence = [=] __device__(int64_t, const Map& map, Span at) {
+    return any_cost.confidence(map.read(at));
+  };
+  const Survey peaks = survey(work, batch, tiling, -kInfinity, confidence, Larger());
+  Winners winners{};
+  if (batch.gradient)
+    winners = {work.take<int>(maps * targets.capacity), work.take<Real>(maps * targets.capacity),
+               work.take<int>(maps * batch.shape().pixels()), work.take<int64_t>(maps * batch.shape().pixels())};
+
+  Real* parts = loss.parts(tasks);
+  launch(work.device, maps, tasks, [=] __device__(Task task) {
+    const Map map = batch.map(task.map);
+    const Points points = targets.of(task.map);
+    const Cost cost = any_cost.in(map.info);
+    const Shape shape = tiling.shape;
+    const Survey own_peaks{peaks.tiles + task.map * tiling.tile_count(),
+                           peaks.blocks + task.map * tiling.block_count()};
+    const Vec3<Real> spacing = map.info.spacing;
+    const Real half_step = min(min(spacing.y, spacing.x), shape.axes == 3 ? spacing.z : kInfinity) / 2;
+    CompensatedSum total;
+    each_group(task, tasks, points.count, kGroup, [&](Span at) {
+      const Vec3<Reals> point = points.load_span(at), pixel = nearest_pixel(shape, point);
+      Ints winner = pixel_index(shape, pixel);
+      Reals distance = sqrt(squared_length(spacing, pixel.z - point.z, pixel.y - point.y, pixel.x - point.x));
+      Reals best = cost.of(distance, cost.confidence(map.read(Scattered{winner, at.active()})));
+
+      // Most targets stop here: no other pixel is nearer than half a step, and even p = 1 there costs more.
+      const Mask is_open = at.active() & (best >= cost.bound(reals(half_step), reals(cost.is_blend ? 0 : 1)));
+      for (uint32_t bits = ballot(is_open); bits; bits &= bits - 1) {
+        const int lane = lowest_bit(bits);
+        Search search(map, tiling, cost, own_peaks,
+                      {lane_value(point.z, lane), lane_value(point.y, lane), lane_value(point.x, lane)});
+        search.run(lane_value(best, lane), lane_value(distance, lane), lane_value(winner, lane));
+        best = lane_index() == lane ? reals(search.best) : best;
+        distance = lane_index() == lane ? reals(search.distance) : distance;
+        winner = lane_index() == lane ? ints(search.winner) : winner;
+      }
+      total.add(at.active() ? best : reals(0));
+      if (!map.gradient) return;
+
+      store(winners.pixels + task.map * targets.capacity, at, winner);
+      store(winners.distances + task.map * targets.capacity, at, distance);
+      const auto clear = [&](Int pixel) {
+        atomic_store(winners.wins + task.map * map.pixels + pixel, 0);
+        atomic_store(winners.totals + task.map * map.pixels + pixel, int64_t(0));
+      };
+      each_lane(at.active(), clear, winner);
+    });
+    store_once(parts + task.flat, lane_sum(total.sum) * weight / Real(max(points.count, 1)));
+  });
+  if (batch.gradient) add_winners_gradient(work.device, batch, targets, winners, any_cost, weight);
+}
+
+}  // namespace GEOSKEL_KERNELS

@@ -1,0 +1,124 @@
+// The spatial structure of a map: squares of 16 x 16 pixels, tiles (a square, or 16 stacked in a volume), and
+// blocks of 64 tiles. Tiles are numbered along a Z-order curve within their block, so that close numbers lie
+// close together.
+#pragma once
+
+#include "core/prediction.cuh"
+
+namespace GEOSKEL_KERNELS {
+
+constexpr int kSide = 16, kSquare = kSide * kSide;
+constexpr int kBlockTiles = 64;
+
+struct Square {
+  int z, top, left;
+  int origin, pitch, rows, columns;
+
+  __device__ Square(Shape shape, int z, int top, int left)
+      : z(z),
+        top(top),
+        left(left),
+        origin((z * shape.height + top) * shape.width + left),
+        pitch(shape.width),
+        rows(min(shape.height - top, kSide)),
+        columns(min(shape.width - left, kSide)) {}
+
+  __host__ __device__ static int count(Shape shape) {
+    return shape.depth * ceil_div(shape.height, kSide) * ceil_div(shape.width, kSide);
+  }
+
+  __device__ static Square numbered(Shape shape, int index) {
+    const int across = ceil_div(shape.width, kSide), down = ceil_div(shape.height, kSide), row = index / across;
+    return {shape, row / down, row % down * kSide, index % across * kSide};
+  }
+
+  // `cell` counts pixels from the square's corner, row by row, in steps of kLanes.
+  __device__ Span at(int cell) const { return window_span<kSide>(origin, pitch, rows, columns, cell); }
+  __device__ Reals y(int cell) const { return convert<Real>(top + ((cell + lane_index()) >> 4)); }
+  __device__ Reals x(int cell) const { return convert<Real>(left + ((cell + lane_index()) & (kSide - 1))); }
+
+  template <class Body>
+  __device__ void each(Body body) const {
+    for (int cell = 0; cell < rows * kSide; cell += kLanes) body(cell, at(cell));
+  }
+};
+
+// How far `at` lies outside [first, first + size - 1].
+template <class A, class B>
+__device__ inline auto gap(A at, B first, int size) {
+  return max(max(first - at, at - first - Real(size - 1)), Real(0));
+}
+
+struct Tiling {
+  Shape shape;
+  int block_side;  // in pixels
+  Vec3<int> blocks;
+
+  explicit Tiling(Shape shape) : shape(shape), block_side(kSide * (shape.is_deep() ? 4 : 8)) {
+    blocks = {ceil_div(shape.depth, block_side), ceil_div(shape.height, block_side), ceil_div(shape.width, block_side)};
+  }
+
+  __host__ __device__ int block_count() const { return blocks.z * blocks.y * blocks.x; }
+  __host__ __device__ int tile_count() const { return block_count() * kBlockTiles; }
+
+  template <class I>
+  __device__ Vec3<I> block_corner(I block) const {
+    I row = block / blocks.x;
+    return {row / blocks.y * block_side, row % blocks.y * block_side, block % blocks.x * block_side};
+  }
+
+  // The first pixel of the block's tile number `slot`. Blocks at the edge have tiles beyond the map.
+  template <class I>
+  __device__ Vec3<I> tile_corner(Vec3<int> block, I slot) const {
+    const auto two_bits = [](I bits) { return ((bits & 1) | (bits >> 2 & 2)) * kSide; };
+    const auto three_bits = [](I bits) { return ((bits & 1) | (bits >> 1 & 2) | (bits >> 2 & 4)) * kSide; };
+    if (shape.is_deep())
+      return {block.z + two_bits(slot >> 2), block.y + two_bits(slot >> 1), block.x + two_bits(slot)};
+    return {I{}, block.y + three_bits(slot >> 1), block.x + three_bits(slot)};
+  }
+
+  __device__ Vec3<int> tile_corner(int tile) const {
+    return tile_corner(block_corner(tile / kBlockTiles), tile % kBlockTiles);
+  }
+
+  __device__ bool holds(Vec3<int> corner) const {
+    return corner.z < shape.depth && corner.y < shape.height && corner.x < shape.width;
+  }
+};
+
+template <class Body>
+__device__ inline void each_square_of_tile(Shape shape, Vec3<int> corner, Body body) {
+  for (int z = corner.z; z < min(corner.z + kSide, shape.depth); ++z) body(Square(shape, z, corner.y, corner.x));
+}
+
+// One number for each tile and each block of each map.
+struct Survey {
+  Real *tiles, *blocks;
+};
+
+// Folds measure(map number, map, span) over each tile and block, starting from `none`, as inactive lanes must
+// measure.
+template <class Measure, class Fold>
+Survey survey(Workspace& work, Batch batch, Tiling tiling, Real none, Measure measure, Fold fold) {
+  const Survey result{work.take<Real>(batch.maps() * tiling.tile_count()),
+                      work.take<Real>(batch.maps() * tiling.block_count())};
+  launch(work.device, batch.maps(), tiling.tile_count(), [=] __device__(Task task) {
+    const Vec3<int> corner = tiling.tile_corner(task.index);
+    if (!tiling.holds(corner)) return store_once(result.tiles + task.flat, none);
+    const Map map = batch.map(task.map);
+    Reals folded = reals(none);
+    each_square_of_tile(tiling.shape, corner, [&](const Square& square) {
+      square.each([&](int, Span at) { folded = fold(folded, measure(task.map, map, at)); });
+    });
+    store_once(result.tiles + task.flat, reduce(folded, fold));
+  });
+  launch(work.device, batch.maps(), tiling.block_count(), [=] __device__(Task task) {
+    Reals folded = reals(none);
+    each_span(0, kBlockTiles,
+              [&](Span at) { folded = fold(folded, load(result.tiles + task.flat * kBlockTiles, at)); });
+    store_once(result.blocks + task.flat, reduce(folded, fold));
+  });
+  return result;
+}
+
+}  // namespace GEOSKEL_KERNELS
