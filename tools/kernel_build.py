@@ -1,0 +1,123 @@
+"""Compiles csrc/ with ninja into one library for each back end, against LibTorch's stable ABI."""
+
+import json
+import os
+import platform
+import runpy
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from toolchain import Torch, cuda_architectures, find_nvcc, gencode_flags, host_compiler
+
+ROOT = Path(__file__).resolve().parent.parent
+STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020a000000000000"
+HOST_FLAGS = ["-fPIC", "-fvisibility=hidden"]
+CPU_FLAGS = ["-x", "c++", "-O3", "-fno-math-errno", "-ffp-contract=fast", "-fno-strict-aliasing", "-Wno-psabi"]
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
+X86_INSTRUCTION_SETS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]}
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    compile_kernels: list[str]  # a command, less its files
+    link: list[str]
+    binding_flags: list[str]
+    libraries: list[str] = field(default_factory=lambda: ["-ltorch_cpu"])
+    extra_sources: list[Path] = field(default_factory=list)
+
+
+def cpu_libraries() -> list[Library]:
+    """One library for each instruction set; the package loads the best that the processor has."""
+    instruction_sets: dict[str, list[str]] = {"default": []}
+    if platform.machine() in ("x86_64", "AMD64"):
+        instruction_sets |= X86_INSTRUCTION_SETS
+    host = host_compiler()
+    return [
+        Library(f"_geoskel_cpu_{name}", [*host, *HOST_FLAGS, *CPU_FLAGS, *flags], host, ["-DGEOSKEL_OPS=geoskel"])
+        for name, flags in instruction_sets.items()
+    ]
+
+
+def cuda_library(torch: Torch) -> tuple[Library | None, str]:
+    """The CUDA library if it can be built, and what `geoskel info` should say of it."""
+    if os.environ.get("GEOSKEL_CUDA") == "0":
+        return None, "not built, because GEOSKEL_CUDA=0"
+    if not torch.has_cuda:
+        return None, f"not built, because torch {torch.version} has no CUDA support"
+    if not (nvcc := find_nvcc()):
+        return None, "not built, because nvcc was not found"
+    architectures = cuda_architectures(nvcc)
+    command = [nvcc, *(["-ccbin", host_compiler()[-1]] if "CXX" in os.environ else []), *gencode_flags(architectures)]
+    flags = ["-O3", "--extended-lambda", "--expt-relaxed-constexpr", "-ftz=true", "-lineinfo"]
+    library = Library(
+        "_geoskel_cuda",
+        [*command, *flags, f"-Xcompiler={','.join(HOST_FLAGS)}"],
+        [*command, "-cudart=static"],
+        ["-DGEOSKEL_OPS=geoskel", "-DUSE_CUDA"],
+        ["-ltorch_cpu", "-ltorch_cuda"],
+    )
+    return library, f"built for {' '.join(architectures)}"
+
+
+def write_build_record(path: Path, torch: Torch, cuda_note: str) -> None:
+    """A source file that lets the package ask a library how it was built."""
+    fingerprint = runpy.run_path(str(ROOT / "geoskel_ops" / "fingerprint.py"))["fingerprint"]
+    record = json.dumps({"sources": fingerprint(ROOT / "csrc"), "torch": torch.version, "cuda": cuda_note})
+    exported = 'extern "C" __attribute__((visibility("default")))'
+    text = f'{exported} const char* geoskel_build() {{ return R"json({record})json"; }}\n'
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
+def build(libraries: Sequence[Library], torch: Torch, folder: Path, sources: Path = ROOT / "csrc") -> None:
+    """Leaves `<name>.so` in `folder` for each library, compiling only what has changed."""
+    steps: dict[tuple[str, ...], str] = {}  # libraries share the objects whose commands are equal
+    lines = ["rule run", "  command = $line", "  description = $out"]
+
+    def escaped(path: object) -> str:
+        return str(path).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
+
+    def add(output: str, inputs: Sequence[object], command: Sequence[str]) -> None:
+        lines.append(f"build {output}: run {' '.join(map(escaped, inputs))}")
+        lines.append(f"  line = {shlex.join([*command, '-o', output]).replace('$', '$$')}")
+
+    def compiled(name: str, source: Path, command: Sequence[str]) -> str:
+        key = (*command, "-std=c++17", f"-I{sources}", "-c", str(source))
+        if key not in steps:
+            steps[key] = f"{name}.o"
+            add(steps[key], [source], [*key, "-MD", "-MF", f"{name}.d"])
+            lines.append(f"  depfile = {name}.d")
+        return steps[key]
+
+    for library in libraries:
+        kernels = sources / "kernels.cu"
+        bind = [
+            *host_compiler(),
+            *HOST_FLAGS,
+            "-O2",
+            STABLE_ABI,
+            f"-I{torch.folder / 'include'}",
+            *library.binding_flags,
+        ]
+        objects = [
+            compiled(f"{library.name}_float32", kernels, library.compile_kernels),
+            compiled(f"{library.name}_float64", kernels, [*library.compile_kernels, "-DGEOSKEL_FLOAT64"]),
+            *(
+                compiled(f"{library.name}_{source.stem}", source, bind)
+                for source in [*sorted(sources.glob("bindings/*.cpp")), *library.extra_sources]
+            ),
+        ]
+        add(
+            f"{library.name}.so",
+            objects,
+            [*library.link, "-shared", *objects, f"-L{torch.folder / 'lib'}", *library.libraries],
+        )
+
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "build.ninja").write_text("\n".join(lines) + "\n")
+    jobs = ["-j", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []
+    subprocess.run(["ninja", "-C", str(folder), *jobs], check=True)
