@@ -1,0 +1,60 @@
+"""The exact Euclidean distance transform."""
+
+from typing import Any, Literal, overload
+
+import torch
+from torch import Tensor
+
+from geoskel_ops import native
+from geoskel_ops.arguments import readable
+from geoskel_ops.checks import check_maps
+from geoskel_ops.spacing import Spacing, resolve_spacing
+
+
+@overload
+def distance_transform(
+    mask: Tensor, *, spacing: Spacing = None, signed: bool = False, return_indices: Literal[False] = False
+) -> Tensor: ...
+
+
+@overload
+def distance_transform(
+    mask: Tensor, *, spacing: Spacing = None, signed: bool = False, return_indices: Literal[True]
+) -> tuple[Tensor, Tensor]: ...
+
+
+def distance_transform(
+    mask: Tensor, *, spacing: Spacing = None, signed: bool = False, return_indices: bool = False
+) -> Tensor | tuple[Tensor, Tensor]:
+    """Each pixel's distance to the nearest non-zero pixel of its map, or inf if the map has none.
+
+    Args:
+        mask: (H, W), (B, H, W), (B, C, H, W) or (B, C, D, H, W), of any dtype.
+        spacing: the pixel's size: a number, one for each axis, or (B, axes).
+        signed: give each non-zero pixel minus its distance to the nearest zero.
+        return_indices: also return that nearest pixel's flat index within its map, as int64, or -1 if there is none.
+
+    Returns:
+        float32 distances of the mask's shape, or float64 for a float64 mask. They have no gradient.
+    """
+    axes = check_maps("mask", mask)
+    source = readable(mask if native.has_kernels(mask) else mask.cpu())
+    dtype = torch.float64 if mask.dtype == torch.float64 else torch.float32
+    # Beyond 2^24, float32 rounds squared distances: harmless in a distance, but it could pick the second nearest.
+    in_float64 = dtype == torch.float64 or (return_indices and sum(side * side for side in mask.shape[-axes:]) > 2**24)
+    distances, indices = native.ops.distance_transform.default(
+        source.detach() if source.requires_grad else source,
+        *resolve_spacing(spacing, source, axes),
+        bool(signed),
+        bool(return_indices),
+        in_float64,
+    )
+    distances = distances.to(mask.device, dtype)
+    return (distances, indices.to(mask.device)) if return_indices else distances
+
+
+@torch.library.register_fake("geoskel::distance_transform")
+def _fake(mask: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+    *_, with_indices, in_float64 = arguments
+    distances = mask.new_empty(mask.shape, dtype=torch.float64 if in_float64 else torch.float32)
+    return distances, mask.new_empty(mask.shape if with_indices else 0, dtype=torch.int64)

@@ -1,0 +1,1 @@
+"""One file for each loss, with its function and its Module."""
