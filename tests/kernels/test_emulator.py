@@ -1,0 +1,49 @@
+"""The emulator must notice the bugs that a GPU would hide."""
+
+import shutil
+
+import emulation
+import pytest
+from cases import blobs, function
+
+from geoskel_ops import distance_transform, native, thin
+
+# file, what it says, what is planted instead
+BUGS = [
+    (
+        "distance_transform/columns.cuh",
+        "min(kBand, length - band * kBand) - 1",
+        "min(kBand - 1, length - band * kBand)",
+    ),
+    ("thin/thin.cuh", "false, task.rank);\n      sync_team();", "false, task.rank);"),
+    ("patch_point/patch_point.cuh", "check.report(map);\n    sync_lanes();", "check.report(map);"),
+    ("soft_cldice/soft_cldice.cuh", "  fill_margins(device, chunk.skeleton, batch.gradient);", ""),
+]
+
+
+@pytest.fixture(scope="module")
+def planted_ops(tmp_path_factory):
+    if not emulation.IS_SUPPORTED:
+        pytest.skip("the CUDA emulator needs Linux")
+    sources = shutil.copytree(emulation.SOURCES, tmp_path_factory.mktemp("planted") / "csrc")
+    for name, right, wrong in BUGS:
+        text = (sources / name).read_text()
+        assert text.count(right) == 1
+        (sources / name).write_text(text.replace(right, wrong))
+    return emulation.load("geoskel_planted", sources)
+
+
+def test_emulated_backend_catches_planted_bugs(planted_ops, emulated_ops, monkeypatch):
+    target = blobs(30, 40)
+    calls = [
+        ("out of bounds", lambda: distance_transform(target)),  # an index one too high
+        ("race|never written", lambda: thin(target)),  # a block's barrier removed
+        ("race", lambda: function("ppl")(target.float(), target)),  # a warp's barrier removed
+        ("never written", lambda: function("cldice")(target.float(), target)),  # an initialisation removed
+    ]
+    for problem, call in calls:
+        monkeypatch.setattr(native, "ops", emulated_ops)
+        call()
+        monkeypatch.setattr(native, "ops", planted_ops)
+        with pytest.raises(RuntimeError, match=problem):
+            call()
