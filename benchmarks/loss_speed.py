@@ -24,9 +24,7 @@ MAX_PAIRS = {"cpu": 3e9, "cuda": 1e12}
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     add("--suite", nargs="+", choices=SUITES, help="default: main, or none with --data")
@@ -50,9 +48,7 @@ def select_cases(args: argparse.Namespace) -> list[Case]:
     chosen = [
         case
         for case in cases
-        if case.work in args.work
-        and case.prediction in args.prediction
-        and (not args.size or case.size in args.size)
+        if case.work in args.work and case.prediction in args.prediction and (not args.size or case.size in args.size)
     ]
     if not chosen:
         raise ValueError("no case passes these filters; run with --list and without them to see the cases")
@@ -92,7 +88,6 @@ def main() -> int:
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
-    os.environ.setdefault("KEOPS_VERBOSE", "0")
     os.environ.setdefault("PYKEOPS_VERBOSE", "0")
     # Every shape is compiled anew. Past its limit torch.compile would quietly run eagerly.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 10_000

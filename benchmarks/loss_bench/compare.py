@@ -46,9 +46,7 @@ class Result:
         return self.status == "disagrees" or (self.status == "failed" and self.contender not in NAMES)
 
 
-def compare(
-    case: Case, device: str, peers: Collection[str], budget: float, max_pairs: float
-) -> Iterator[Result]:
+def compare(case: Case, device: str, peers: Collection[str], budget: float, max_pairs: float) -> Iterator[Result]:
     batch = make_batch(case.scene, case.shape, case.prediction, device)
     contenders: dict[str, Callable[[Batch], Forward]] = {OURS: partial(ours.plain, case.work)}
     if case.suite == "interfaces":

@@ -14,6 +14,7 @@ from .inputs import Batch
 from .measure import Forward
 
 CLDICE_ROUNDS = 10
+CLDICE = {"iter_": CLDICE_ROUNDS, "smooth": 1e-12}  # exacta adds nothing to the harmonic mean's denominator.
 
 _LOSSES: dict[str, tuple[type[nn.Module], Callable[..., Tensor], dict[str, Any]]] = {
     "whd": (geoskel_ops.WeightedHausdorffLoss, functional.weighted_hausdorff_loss, {}),
@@ -24,7 +25,7 @@ _LOSSES: dict[str, tuple[type[nn.Module], Callable[..., Tensor], dict[str, Any]]
     "geoskeleton": (geoskel_ops.GeoSkeletonLoss, functional.geoskeleton_loss, {}),
     "boundary": (geoskel_ops.BoundaryLoss, functional.boundary_loss, {}),
     "hausdorff_dt": (geoskel_ops.HausdorffDTLoss, functional.hausdorff_dt_loss, {}),
-    "cldice": (geoskel_ops.SoftClDiceLoss, functional.soft_cldice_loss, {"iter_": CLDICE_ROUNDS}),
+    "cldice": (geoskel_ops.SoftClDiceLoss, functional.soft_cldice_loss, CLDICE),
 }
 
 

@@ -11,7 +11,7 @@ from . import peer_hausdorff
 from .cases import WHD
 from .inputs import Batch
 from .measure import Forward, UnavailableError, require_memory
-from .ours import CLDICE_ROUNDS
+from .ours import CLDICE, CLDICE_ROUNDS
 from .peer_transforms import GPU_ONLY, TRANSFORMS, fastest_transform, map_by_map, require
 
 Prepare = Callable[[Batch], Forward]
@@ -60,8 +60,15 @@ def _exacta(name: str, batch: Batch, **options: int) -> Callable[..., Tensor]:
     return partial(criterion, batch.prediction, batch.target.float())
 
 
-def _exacta_with_spacing(name: str, batch: Batch) -> Forward:
-    return partial(_exacta(name, batch), spacing=1.0)
+def _exacta_boundary(batch: Batch) -> Forward:
+    # Its own signed maps take the outside of the image for background; its unsigned ones, like ours, do not.
+    loss, distance_maps = _exacta("BoundaryLoss", batch), require("exacta.losses.geometry").distance_maps
+    sign = 1 - 2 * batch.target.double()
+    return lambda: loss(distance_map=distance_maps(batch.target, spacing=1.0).mul_(sign))
+
+
+def _exacta_hausdorff_dt(batch: Batch) -> Forward:
+    return partial(_exacta("HausdorffDTLoss", batch), spacing=1.0)
 
 
 def _exacta_cldice(batch: Batch) -> Forward:
@@ -76,7 +83,7 @@ def _monai_hausdorff_dt(batch: Batch) -> Forward:
 
 def _monai_cldice(batch: Batch, compiled: bool) -> Forward:
     _require_cldice_memory(batch)
-    criterion = _maybe_compile(require("monai.losses").SoftclDiceLoss(CLDICE_ROUNDS, smooth=1e-12), compiled)
+    criterion = _maybe_compile(require("monai.losses").SoftclDiceLoss(**CLDICE), compiled)
     # MONAI pools a sample's channels into one score, so each map goes in as a sample.
     on = batch.target.flatten(0, 1)[:, None].float()
     return lambda: criterion(batch.prediction.flatten(0, 1)[:, None], on)
@@ -115,22 +122,14 @@ def peers_for(work: str, device: str, max_pairs: float) -> dict[str, Prepare]:
         return {name: partial(_within, max_pairs, prepare) for name, prepare in _dense(work).items()}
     if work == "geoskeleton":
         dense = peers_for("whd", device, max_pairs)
-        return {
-            name: partial(_geoskeleton, whd=whd, compiled=name == "torch.compile")
-            for name, whd in dense.items()
-        }
+        return {name: partial(_geoskeleton, whd=whd, compiled=name == "torch.compile") for name, whd in dense.items()}
     if work == "distance":
-        return {
-            name: partial(_transform, name) for name in TRANSFORMS if device == "cuda" or name not in GPU_ONLY
-        }
+        return {name: partial(_transform, name) for name in TRANSFORMS if device == "cuda" or name not in GPU_ONLY}
     others: dict[str, dict[str, Prepare]] = {
         "gwc": _by_hand(_gwc),
         "ppl": _by_hand(_ppl),
-        "boundary": {"exacta": partial(_exacta_with_spacing, "BoundaryLoss")},
-        "hausdorff_dt": {
-            "exacta": partial(_exacta_with_spacing, "HausdorffDTLoss"),
-            "MONAI": _monai_hausdorff_dt,
-        },
+        "boundary": {"exacta": _exacta_boundary},
+        "hausdorff_dt": {"exacta": _exacta_hausdorff_dt, "MONAI": _monai_hausdorff_dt},
         "cldice": {
             "exacta": _exacta_cldice,
             "MONAI": partial(_monai_cldice, compiled=False),
