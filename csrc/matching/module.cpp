@@ -23,8 +23,7 @@ PixelSet make_pixel_set(const py::array_t<bool, py::array::c_style>& mask, bool 
   return PixelSet(bytes, height, width, drop_isolated);
 }
 
-py::array_t<int32_t> match(const PixelSet& predicted, const PixelSet& truth, double radius,
-                           bool least_distance) {
+py::array_t<int32_t> match(const PixelSet& predicted, const PixelSet& truth, double radius, bool least_distance) {
   if (predicted.height() != truth.height() || predicted.width() != truth.width()) {
     throw py::value_error("the two masks differ in size");
   }

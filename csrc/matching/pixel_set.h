@@ -40,8 +40,7 @@ class Disc {
 class PixelSet {
  public:
   // `mask` holds only the bytes 0 and 1.
-  PixelSet(const uint8_t* mask, int32_t height, int32_t width, bool drop_isolated)
-      : height_(height), width_(width) {
+  PixelSet(const uint8_t* mask, int32_t height, int32_t width, bool drop_isolated) : height_(height), width_(width) {
     const size_t area = static_cast<size_t>(height) * width;
     count_before_.reserve(area + 1);
     for (size_t start = 0; start < area;) {

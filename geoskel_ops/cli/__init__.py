@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from . import evaluate, info
+from geoskel_ops.cli import evaluate, info
 
 __all__ = ["main"]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..files import list_files, read_annotations, read_map
-from ..metrics import PROTOCOLS, evaluate
-from ..metrics.protocols import PairError
+from geoskel_ops.files import list_files, read_annotations, read_map
+from geoskel_ops.metrics import PROTOCOLS, evaluate
+from geoskel_ops.metrics.parallel import PairError
 
 _TITLES = {
     "images": "Images",
@@ -34,8 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--protocol",
         required=True,
         choices=PROTOCOLS,
-        help="shapes: F1 and M-CCORR, as for Pixel SkelNetOn; skeleton: ODS, as for SK-LARGE; "
-        "edges: ODS, as for BSDS",
+        help="shapes: F1 and M-CCORR, as for Pixel SkelNetOn; skeleton: ODS, as for SK-LARGE; edges: ODS, as for BSDS",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with the precision-recall curve")
     curve = parser.add_argument_group("skeleton and edges")
@@ -46,9 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="matching distance over the diagonal (default: 0.01 for skeleton, 0.0075 for edges)",
     )
-    curve.add_argument(
-        "--no-suppression", action="store_true", help="the maps' non-maxima are already suppressed"
-    )
+    curve.add_argument("--no-suppression", action="store_true", help="the maps' non-maxima are already suppressed")
     parser.set_defaults(run=run)
 
 
@@ -108,6 +105,5 @@ def _table(scores: dict[str, Any]) -> str:
     rows = {title: scores[key] for key, title in _TITLES.items() if key in scores}
     width = max(map(len, rows))
     return "\n".join(
-        f"{title:<{width}}  {value:{'d' if isinstance(value, int) else '.4f'}}"
-        for title, value in rows.items()
+        f"{title:<{width}}  {value:{'d' if isinstance(value, int) else '.4f'}}" for title, value in rows.items()
     )

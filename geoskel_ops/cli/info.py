@@ -2,7 +2,7 @@
 
 import argparse
 
-from .. import native
+from geoskel_ops import native
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

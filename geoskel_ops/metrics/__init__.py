@@ -1,9 +1,9 @@
 """Scores for skeletons and edges, as the field's benchmarks define them. See docs/evaluation.md."""
 
-from .distances import average_hausdorff_distance, hausdorff_distance
-from .overlap import f1_score, m_ccorr
-from .protocols import PROTOCOLS, evaluate
-from .suppression import suppress_non_maxima
+from geoskel_ops.metrics.distances import average_hausdorff_distance, hausdorff_distance
+from geoskel_ops.metrics.overlap import f1_score, m_ccorr
+from geoskel_ops.metrics.protocols import PROTOCOLS, evaluate
+from geoskel_ops.metrics.suppression import suppress_non_maxima
 
 __all__ = [
     "PROTOCOLS",

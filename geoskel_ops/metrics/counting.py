@@ -6,10 +6,10 @@ import _geoskel_matching as matching
 import numpy as np
 import torch
 
-from .. import thin
-from .curves import Counts
-from .inputs import Map, require_same_size, to_label, to_probabilities
-from .suppression import suppress_non_maxima
+from geoskel_ops import thin
+from geoskel_ops.metrics.curves import Counts
+from geoskel_ops.metrics.inputs import Map, require_same_size, to_label, to_probabilities
+from geoskel_ops.metrics.suppression import suppress_non_maxima
 
 
 def count_matches(

@@ -1,17 +1,15 @@
 """Hausdorff distances between the marked pixels of two maps or volumes."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import ndimage
 
-from .. import distance_transform
-from .inputs import Map, to_masks
-
-Spacing = float | Sequence[float] | None
+from geoskel_ops import distance_transform
+from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
+from geoskel_ops.spacing import Spacing
 
 
 class NearestDistances(NamedTuple):
@@ -47,27 +45,19 @@ def hausdorff_distance(
     return nearest_distances(prediction, truth, spacing, surface).hausdorff(percentile)
 
 
-def average_hausdorff_distance(
-    prediction: Map, truth: Map, spacing: Spacing = None, *, surface: bool = False
-) -> float:
+def average_hausdorff_distance(prediction: Map, truth: Map, spacing: Spacing = None, *, surface: bool = False) -> float:
     """The sum of the two mean nearest-pixel distances, which the weighted Hausdorff loss relaxes."""
     return nearest_distances(prediction, truth, spacing, surface).average_hausdorff()
 
 
-def nearest_distances(
-    prediction: Map, truth: Map, spacing: Spacing = None, surface: bool = False
-) -> NearestDistances:
+def nearest_distances(prediction: Map, truth: Map, spacing: Spacing = None, surface: bool = False) -> NearestDistances:
     masks = np.stack(to_masks(prediction, truth, max_axes=3))
     occupied = [mask.any() for mask in masks]
     if not all(occupied):
         distance = np.array([math.inf if any(occupied) else 0.0])
         return NearestDistances(distance, distance)
-    masks = masks[(slice(None), *_bounding_box(masks[0] | masks[1]))]
+    masks = masks[(slice(None), *bounding_box(masks[0] | masks[1]))]
     if surface:
         masks = np.stack([mask & ~ndimage.binary_erosion(mask) for mask in masks])
     to_prediction, to_truth = distance_transform(torch.from_numpy(masks[None]), spacing=spacing)[0].numpy()
     return NearestDistances(to_truth[masks[0]].astype(np.float64), to_prediction[masks[1]].astype(np.float64))
-
-
-def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
-    return ndimage.find_objects(mask.view(np.uint8))[0]

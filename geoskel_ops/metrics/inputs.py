@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from ..files import is_mask, to_unit_range
+from geoskel_ops.checks import LONGEST_SIDE
+from geoskel_ops.files import is_mask, to_unit_range
 
 Map = np.ndarray | torch.Tensor
 
@@ -22,8 +23,9 @@ def to_array(values: Map, role: str, max_axes: int = 2) -> np.ndarray:
     if not 2 <= array.ndim <= max_axes or array.size == 0:
         raise ValueError(f"the {role} must be one map, but its shape is {array.shape}")
     height, width = array.shape[-2:]
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"the {role} is {height} x {width}, past the limit of {MAX_PIXELS:,} pixels")
+    if height * width > MAX_PIXELS or max(height, width) > LONGEST_SIDE:
+        limit = f"{MAX_PIXELS:,} pixels and {LONGEST_SIDE:,} a side"
+        raise ValueError(f"the {role} is {height} x {width}, past the limit of {limit}")
     return array
 
 
@@ -54,6 +56,13 @@ def to_masks(prediction: Map, truth: Map, max_axes: int = 2) -> tuple[np.ndarray
     true = to_label(truth, max_axes)
     require_same_size(predicted.shape, true.shape)
     return predicted, true
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """Of a mask that is not empty."""
+    axes = set(range(mask.ndim))
+    occupied = (np.flatnonzero(mask.any(axis=tuple(axes - {axis}))) for axis in range(mask.ndim))
+    return tuple(slice(positions[0], positions[-1] + 1) for positions in occupied)
 
 
 def require_same_size(predicted: tuple[int, ...], true: tuple[int, ...]) -> None:

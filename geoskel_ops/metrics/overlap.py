@@ -5,9 +5,11 @@ import math
 import numpy as np
 from scipy import fft
 
-from .inputs import Map, to_masks
+from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
 
 MAX_SHIFT = 50
+# A float32 FFT errs by about 1e-7 of the geometric mean of the pixel counts, so up to here rounding is exact.
+_MOST_PIXELS_IN_FLOAT32 = 2**17
 
 
 def f1_score(prediction: Map, truth: Map) -> float:
@@ -40,18 +42,28 @@ def offset_penalty(predicted: np.ndarray, true: np.ndarray) -> float:
 
 
 def _box_centre(mask: np.ndarray) -> list[float]:
-    return [np.flatnonzero(mask.any(axis=axis))[[0, -1]].mean() for axis in (1, 0)]
+    return [(span.start + span.stop) / 2 for span in bounding_box(mask)]
 
 
 def _count_shared(predicted: np.ndarray, true: np.ndarray, shifts: list[np.ndarray]) -> np.ndarray:
-    padded = [fft.next_fast_len(side + MAX_SHIFT, real=True) for side in true.shape]  # Nothing wraps round.
-    correlation = fft.irfft2(fft.rfft2(true, padded) * fft.rfft2(predicted, padded).conj(), padded)
-    return np.rint(correlation[np.ix_(*shifts)])
+    box = bounding_box(predicted | true)
+    pixels = math.sqrt(np.count_nonzero(predicted) * np.count_nonzero(true))
+    dtype = np.float32 if pixels <= _MOST_PIXELS_IN_FLOAT32 else np.float64
+    predicted, true = predicted[box].astype(dtype), true[box].astype(dtype)
+    # Padded by the largest shift, so that nothing wraps round.
+    padded = [fft.next_fast_len(side + shift[-1], real=True) for side, shift in zip(true.shape, shifts, strict=True)]
+    spectrum = fft.rfft2(true, padded)
+    spectrum *= fft.rfft2(predicted, padded).conj()
+    wanted_rows = fft.ifft(spectrum, axis=0, overwrite_x=True)[shifts[0]]
+    return np.rint(fft.irfft(wanted_rows, padded[1])[:, shifts[1]])
 
 
 def _count_in_frame(predicted: np.ndarray, shifts: list[np.ndarray]) -> np.ndarray:
-    """How many pixels each shift leaves in the frame, from a summed-area table."""
-    table = np.pad(predicted, (1, 0)).cumsum(axis=1, dtype=np.int32).cumsum(axis=0, dtype=np.int32)
-    for axis, (side, shift) in enumerate(zip(predicted.shape, shifts, strict=True)):
-        table = table.take(np.minimum(side - shift, side), axis) - table.take(np.maximum(-shift, 0), axis)
-    return table.astype(np.float64)
+    """How many pixels each shift leaves in the frame."""
+    counts = predicted
+    for shift in shifts:  # Along the rows and then, transposed, along the columns.
+        reach = shift[-1]
+        lost_first = counts[:reach].cumsum(axis=0, dtype=np.int32)[::-1]
+        lost_last = counts[::-1][:reach].cumsum(axis=0, dtype=np.int32)
+        counts = (counts.sum(axis=0, dtype=np.int32) - np.vstack([lost_first, np.zeros(counts.shape[1]), lost_last])).T
+    return counts

@@ -1,40 +1,24 @@
 """Scores a data set under one of the benchmarks' protocols."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-import torch
 
-from .counting import count_matches
-from .curves import summarise_counts
-from .distances import nearest_distances
-from .inputs import MAX_PIXELS, Map, to_array, to_masks
-from .overlap import f1_score, m_ccorr, offset_penalty
+from geoskel_ops.metrics.counting import count_matches
+from geoskel_ops.metrics.curves import summarise_counts
+from geoskel_ops.metrics.distances import nearest_distances
+from geoskel_ops.metrics.inputs import Map, to_masks
+from geoskel_ops.metrics.overlap import f1_score, m_ccorr, offset_penalty
+from geoskel_ops.metrics.parallel import score_each
 
 PROTOCOLS = ("shapes", "skeleton", "edges")
 MAX_THRESHOLDS = 10_000
 MAX_TOLERANCE = 0.1
 _TOLERANCES = {"skeleton": 0.01, "edges": 0.0075}
-
-Score = TypeVar("Score")
-
-
-class PairError(ValueError):
-    """A pair that cannot be scored, with its place in the data set."""
-
-    def __init__(self, index: int, reason: str) -> None:
-        super().__init__(index, reason)
-        self.index, self.reason = index, reason
-
-    def __str__(self) -> str:
-        return f"pair {self.index}: {self.reason}"
 
 
 def evaluate(
@@ -65,7 +49,7 @@ def evaluate(
     if protocol == "shapes":
         if tolerance is not None:
             raise ValueError("the shapes protocol compares exact pixels and takes no tolerance")
-        scores = _score_each(pairs, _score_shape)
+        scores = score_each(pairs, _score_shape)
         return {"images": len(scores)} | {key: fmean(score[key] for score in scores) for key in scores[0]}
 
     tolerance = _TOLERANCES[protocol] if tolerance is None else tolerance
@@ -79,7 +63,7 @@ def evaluate(
         tolerance=tolerance,
         suppress=suppress,
     )
-    counts = _score_each(pairs, count)
+    counts = score_each(pairs, count)
     return {"images": len(counts)} | summarise_counts(counts, levels)
 
 
@@ -111,37 +95,3 @@ def _score_shape(prediction: Map, truth: Map) -> dict[str, float]:
         "hausdorff_95": min(distances.hausdorff(95), diagonal),
         "average_hausdorff": min(distances.average_hausdorff(), 2 * diagonal),
     }
-
-
-def _score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Score]) -> list[Score]:
-    def score_pair(index: int, prediction: np.ndarray, truth: np.ndarray) -> Score:
-        with _numbering(index):
-            return score(prediction, truth)
-
-    workers = torch.get_num_threads()
-    scores: list[Score] = []
-    pending: deque[Future[Score]] = deque()  # Executor.map would load the whole data set first.
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for index, (prediction, truth) in enumerate(pairs):
-            # Copied, because a generator may refill its buffer while a thread reads it.
-            with _numbering(index):
-                pair = to_array(prediction, "prediction").copy(), to_array(truth, "truth", max_axes=3).copy()
-            pending.append(pool.submit(score_pair, index, *pair))
-            # Large maps get fewer threads, so that memory stays near that of one map at the limit.
-            while len(pending) > min(2 * workers, MAX_PIXELS // pair[0].size - 1):
-                scores.append(pending.popleft().result())
-        scores.extend(future.result() for future in pending)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if not scores:
-        raise ValueError("there are no pairs to evaluate")
-    return scores
-
-
-@contextmanager
-def _numbering(index: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise PairError(index, str(error)) from error

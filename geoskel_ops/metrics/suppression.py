@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from .inputs import Map, to_probabilities
+from geoskel_ops.metrics.inputs import Map, to_probabilities
 
 _TRIANGLE = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1]) / 25
 _MARGIN = 1.01

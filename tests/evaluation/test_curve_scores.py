@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -70,9 +71,7 @@ def rows(strengths, shape=(120, 160)):
 @pytest.mark.parametrize("shape", [(60, 75), (9, 12), (150, 131)])
 def test_suppression_equals_the_slow_version(shape):
     prediction, _ = scene(0, shape)
-    np.testing.assert_allclose(
-        metrics.suppress_non_maxima(prediction), slow_suppression(prediction), rtol=1e-6
-    )
+    np.testing.assert_allclose(metrics.suppress_non_maxima(prediction), slow_suppression(prediction), rtol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 2)])
@@ -149,14 +148,33 @@ def test_empty_maps_score_zero(protocol):
         assert (scores["ods"], scores["ois"], scores["ap"]) == (0, 0, 0)
 
 
-def test_scores_depend_on_neither_threads_nor_a_reused_buffer(monkeypatch):
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def test_scores_depend_on_neither_threads_nor_a_reused_buffer(set_threads):
     pairs = [scene(seed) for seed in range(12)]
     buffer = torch.empty(60, 75, dtype=torch.float64)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    set_threads(1)
     expected = metrics.evaluate(pairs, "skeleton", 9)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    set_threads(4)
     refilled = ((buffer.copy_(torch.from_numpy(prediction)), truth) for prediction, truth in pairs)
     assert metrics.evaluate(refilled, "skeleton", 9) == expected
+
+
+def test_the_callers_thread_count_is_left_alone(set_threads):
+    def pairs():
+        for seed in range(20):
+            assert torch.get_num_threads() == 3
+            yield scene(seed)
+
+    set_threads(3)
+    metrics.evaluate(pairs(), "skeleton", 1)
+    with ThreadPoolExecutor(1) as new_thread:
+        assert new_thread.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
 
 
 @pytest.mark.parametrize(

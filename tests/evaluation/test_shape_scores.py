@@ -28,9 +28,12 @@ def test_f1_counts_exact_overlap():
     assert metrics.f1_score(line(5), line(6)) == 0
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 130), (7, 5), (53, 61)])
-def test_m_ccorr_equals_a_search_over_all_shifts(shape):
-    predicted, true = random_pair(shape)
+@pytest.mark.parametrize(
+    ("shape", "margin"), [((1, 1), 0), ((1, 130), 0), ((7, 5), 0), ((53, 61), 0), ((4, 9), (3, 60)), ((30, 8), (9, 1))]
+)
+def test_m_ccorr_equals_a_search_over_all_shifts(shape, margin):
+    predicted, true = (np.pad(mask, margin) for mask in random_pair(shape))
+    shape = true.shape
     padded = np.pad(predicted, 50)
     best = 0
     for y, x in itertools.product(range(101), repeat=2):
@@ -38,6 +41,14 @@ def test_m_ccorr_equals_a_search_over_all_shifts(shape):
         if shifted.any():
             best = max(best, (shifted & true).sum() / math.sqrt(shifted.sum() * true.sum()))
     assert metrics.m_ccorr(predicted, true) == pytest.approx(best, rel=1e-12)
+
+
+@pytest.mark.parametrize("side", [362, 1500])
+def test_m_ccorr_counts_exactly_on_large_filled_masks(side):
+    true = np.ones((side, side), bool)
+    predicted = true.copy()
+    predicted[side // 2, side // 2] = False
+    assert metrics.m_ccorr(predicted, true) == pytest.approx(math.sqrt(1 - 1 / side**2), rel=1e-12)
 
 
 def test_m_ccorr_forgives_fifty_pixels_and_its_printed_form_does_not():
@@ -57,9 +68,7 @@ def test_hausdorff_distances_equal_brute_force(shape, spacing):
     assert metrics.hausdorff_distance(predicted, true, 95, spacing) == pytest.approx(
         max(np.percentile(side, 95) for side in sides)
     )
-    assert metrics.average_hausdorff_distance(predicted, true, spacing) == pytest.approx(
-        sum(map(np.mean, sides))
-    )
+    assert metrics.average_hausdorff_distance(predicted, true, spacing) == pytest.approx(sum(map(np.mean, sides)))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -68,9 +77,7 @@ def test_surface_distances_equal_monai(shape):
     monai_metrics = pytest.importorskip("monai.metrics")
     predicted, true = torch.from_numpy(random_pair(shape, 0.85))[:, None, None]
     predicted[..., :6] = False
-    expected = monai_metrics.compute_hausdorff_distance(
-        predicted, true, include_background=True, percentile=95
-    )
+    expected = monai_metrics.compute_hausdorff_distance(predicted, true, include_background=True, percentile=95)
     assert metrics.hausdorff_distance(predicted, true, 95, surface=True) == pytest.approx(expected.item())
 
 
