@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from scipy import io, sparse
 
 PathLike = str | os.PathLike[str]
@@ -31,10 +31,12 @@ class _Picture(NamedTuple):
     pixels: np.ndarray  # (H, W) or (H, W, 3), upright, with transparency flattened
     lossy: bool
     palette_indices: np.ndarray | None = None
+    white_is_zero: bool = False
 
     def grey(self) -> np.ndarray:
         if self.pixels.ndim == 2:
-            return self.pixels
+            # tifffile and ImageJ mark masks to be shown black on white; the stored values are the mask.
+            return ~self.pixels if self.white_is_zero else self.pixels
         if self.lossy:  # Colour is stored at half resolution and bleeds; luminance does not.
             return np.asarray(Image.fromarray(self.pixels).convert("L"))
         red, green, blue = np.moveaxis(self.pixels, -1, 0)
@@ -108,7 +110,9 @@ def _naming(path: PathLike) -> Iterator[None]:
     except MemoryError:
         raise
     except Image.UnidentifiedImageError as error:
-        raise ValueError(f"{path}: not an image, or damaged") from error
+        raise ValueError(
+            f"{path}: not an image, damaged, or of a type that Pillow lacks, such as 64-bit TIFF"
+        ) from error
     except Exception as error:  # Decoders raise a dozen unrelated types on damaged files.
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
@@ -136,13 +140,17 @@ def _read_picture(path: PathLike) -> _Picture:
             pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
         if deep and not pixels.any():  # Pillow drops the low byte, where 0/1 and 0/255 masks live.
             raise ValueError("is 16-bit colour with no value above 255; save it as grey, or in 8 bits")
-        return _Picture(pixels, lossy, np.asarray(image) if image.mode == "P" else None)
+        white_is_zero = image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0 and image.format == "TIFF"
+        return _Picture(pixels, lossy, np.asarray(image) if image.mode == "P" else None, white_is_zero)
 
 
 def _flatten(image: Image.Image) -> np.ndarray:
     """The picture over black or, for black strokes on a transparent layer, the strokes."""
-    over_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
     alpha = np.asarray(image.getchannel("A"))
+    if not alpha.any():  # Either the channel was left unused, or the layer is blank.
+        colours = np.asarray(image.convert("RGB"))
+        return colours if colours.max(axis=-1).min() == 0 else alpha
+    over_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
     return alpha if over_black.getbbox() is None and alpha.min() == 0 else np.asarray(over_black)
 
 
@@ -172,19 +180,20 @@ def _label_levels(picture: _Picture) -> np.ndarray:
     grey = picture.grey()
     # Colours decide, since a palette may list white first, unless they set nothing apart on black.
     if picture.palette_indices is not None and not grey.min() == 0 < grey.max():
-        return picture.palette_indices if np.ptp(picture.palette_indices) else grey
+        return picture.palette_indices if grey.any() or np.ptp(picture.palette_indices) else grey
     if not picture.lossy:
         return grey
     if 0 < picture.pixels.max() < _FAINTEST_LOSSY_LABEL:
         raise ValueError("lossy compression has blurred this faint label; save it as PNG, or as 0/255")
-    return grey > grey.max() / 2
+    return grey > np.median(grey[grey >= grey.max() / 2]) / 2  # Ringing lifts the peak above the lines' level.
 
 
 def _map_levels(picture: _Picture) -> np.ndarray:
     grey = picture.grey()
-    if picture.palette_indices is not None and not grey.any():
+    if picture.palette_indices is not None and not grey.any() and np.ptp(picture.palette_indices):
         return picture.palette_indices
-    if picture.pixels.ndim == 3 and grey.min() > 0 and np.ptp(picture.pixels, axis=-1).max() > _MOST_TINT:
+    could_be_mask = grey.min() == 0 and not picture.lossy
+    if picture.pixels.ndim == 3 and not could_be_mask and np.ptp(picture.pixels, axis=-1).max() > _MOST_TINT:
         raise ValueError("is in colour, like a photograph or a heat map; save the map as grey levels")
     return grey
 

@@ -59,5 +59,5 @@ def _thin(masks: np.ndarray) -> np.ndarray:
 def _count(predicted: matching.PixelSet, truths: list[matching.PixelSet], radius: float) -> tuple[int, ...]:
     # Which pixels are matched, and not just how many, matters only when annotators are pooled.
     matched = np.array([matching.match(predicted, truth, radius, len(truths) > 1) for truth in truths]) >= 0
-    true = sum(map(len, truths))
-    return np.count_nonzero(matched), true, np.count_nonzero(matched.any(axis=0)), len(predicted)
+    matched_true, matched_predicted = np.count_nonzero(matched), np.count_nonzero(matched.any(axis=0))
+    return int(matched_true), sum(map(len, truths)), int(matched_predicted), len(predicted)

@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from matplotlib.image import imsave
 from PIL import Image
 from scipy import io, sparse
@@ -81,6 +82,9 @@ MASK_FORMS = {
     "jpeg-inside.png": picture(WHITE, format="JPEG"),
     "jpeg-inside.tif": picture(WHITE, compression="jpeg"),
     "fax.tif": picture(MASK, compression="group4"),
+    "white-is-zero.tif": lambda path: tifffile.imwrite(path, MASK),
+    "inverted-lut.tif": lambda path: tifffile.imwrite(path, WHITE, photometric="miniswhite"),
+    "unused-alpha.png": picture(WHITE, WHITE, WHITE, BLACK),
     "float.tiff": picture(MASK.astype(np.float32)),
     "int32.tif": picture(ONES.astype(np.int32)),
     "big-endian.tif": picture(WHITE.astype(">u2")),
@@ -115,6 +119,7 @@ BAD_LABELS = {
     "viridis.png": (lambda path: imsave(path, MASK), "background"),
     "radii.jpg": (picture(RADII), "lossy"),
     "deep-colour-ones.png": (deep_colour_png(ONES), "16-bit colour"),
+    "double.tif": (lambda path: tifffile.imwrite(path, MASK * 1.0), "64-bit"),
     "stack.tif": (picture(WHITE, save_all=True, append_images=[Image.fromarray(ONES)]), "frames"),
 }
 
@@ -183,6 +188,22 @@ def test_grey_levels_survive_every_form(saved, name):
     np.testing.assert_array_equal(files.read_image(path), np.dstack([RAMP] * 3), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("black.jpg", picture(BLACK)),
+        ("clear.png", picture(~BLACK, ~BLACK, ~BLACK, BLACK)),
+        ("palette.png", paletted(BLACK, [0, 0, 0, 128, 0, 0])),
+        ("white-first-palette.png", paletted(BLACK + 1, [255, 255, 255, 0, 0, 0])),
+        ("white-is-zero.tif", lambda path: tifffile.imwrite(path, BLACK > 0)),
+    ],
+)
+def test_empty_masks_stay_empty(saved, name, write):
+    path = saved(name, write)
+    assert not files.read_mask(path).any()
+    assert not files.read_map(path).any()
+
+
 def test_a_flat_grey_map_is_not_a_mask(saved):
     np.testing.assert_allclose(files.read_map(saved("flat.png", picture(BLACK + 51))), 0.2)
 
@@ -197,6 +218,7 @@ def test_photographs_keep_their_channel_order(saved):
     ("name", "write", "reason"),
     [
         ("logits.tif", picture(RAMP - np.float32(99)), "from 0 to 1"),
+        ("red.jpg", picture(WHITE, BLACK, BLACK), "colour"),
         ("heat.png", lambda path: imsave(path, RAMP), "colour"),
     ],
 )
