@@ -18,6 +18,7 @@ from loss_bench import report
 from loss_bench.cases import SUITES, WORKS, Case, data_cases
 from loss_bench.compare import compare
 from loss_bench.inputs import PREDICTIONS
+from loss_bench.measure import settle_allocator
 from loss_bench.peers import NAMES
 
 MAX_PAIRS = {"cpu": 3e9, "cuda": 1e12}
@@ -58,6 +59,7 @@ def select_cases(args: argparse.Namespace) -> list[Case]:
 def run(cases: list[Case], args: argparse.Namespace, out: Path) -> list[report.Row]:
     """Saves after each measurement, so an interrupted run keeps what it has."""
     max_pairs = MAX_PAIRS[args.device] if args.max_pairs is None else args.max_pairs
+    settle_allocator()
     rows = []
     for number, case in enumerate(cases, 1):
         print(f"[{number}/{len(cases)}] {report.describe_case(case)}", file=sys.stderr)

@@ -32,6 +32,14 @@ class Outcome(NamedTuple):
     peak_bytes: int | None  # above what was in use before the call, the results included
 
 
+def settle_allocator() -> None:
+    """Leaves glibc's malloc as training does, so that times do not depend on their order.
+
+    Until it has freed a large block it gives memory back after every call, which can triple a short one.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)  # Blocks above 32 MiB do not count.
+
+
 def run_once(forward: Forward, batch: Batch) -> Outcome:
     batch.prediction.grad = None
     peak = _watch_gpu_memory() if batch.target.is_cuda else _watch_cpu_memory()
