@@ -1,7 +1,6 @@
 """The networks. Each maps RGB images in [0, 1], (B, 3, H, W), to skeleton logits, (B, 1, H, W).
 
-Each also takes `view`, (B,), which says how every image was turned or mirrored, and keeps in `arguments`
-what `build_model` needs to make it again.
+Each keeps in `arguments` what `build_model` needs to make it again.
 """
 
 from typing import Any

@@ -12,9 +12,7 @@ from models.backbones import HUB, build_backbone
 class GeoSkeletonNet(nn.Module):
     """`design="paper"` adds ASPP and fuses by 1x1 convolutions; `"best"` fuses by normalised 3x3 ones."""
 
-    def __init__(
-        self, design: str = "paper", width: int = 256, backbone: str = "vgg16", weights: str = HUB
-    ) -> None:
+    def __init__(self, design: str = "paper", width: int = 256, backbone: str = "vgg16", weights: str = HUB) -> None:
         super().__init__()
         self.arguments: dict[str, Any] = {
             "arch": "geoskeletonnet",
@@ -46,7 +44,7 @@ class GeoSkeletonNet(nn.Module):
             ]
         self.head = nn.Sequential(*layers, nn.Conv2d(hidden, 1, 1))
 
-    def forward(self, image: Tensor, view: Tensor) -> Tensor:
+    def forward(self, image: Tensor) -> Tensor:
         features = self.backbone((image - self.mean) / self.std)
         if self.aspp:
             features.append(torch.cat([branch(features[-1]) for branch in self.aspp], dim=1))

@@ -35,15 +35,15 @@ class StagedUNet(nn.Module):
             frozen.eval()
         return self
 
-    def forward(self, image: Tensor, view: Tensor) -> Tensor:
+    def forward(self, image: Tensor) -> Tensor:
         grey = image.mean(1, keepdim=True)
         # Shapes saved as 0/1 and as 0/255 must mean the same.
         shape = grey / grey.amax((2, 3), keepdim=True).clamp_min(1e-6)
         first, *correctors = self.stages
-        logits = first(shape, view)
+        logits = first(shape)
         for corrector in correctors:
             mask = (logits > 0).to(shape.dtype)
-            logits = corrector(mask if self.design == "paper" else torch.cat([shape, mask], 1), view)
+            logits = corrector(mask if self.design == "paper" else torch.cat([shape, mask], 1))
         return logits
 
 
@@ -74,7 +74,7 @@ class SeparableUNet(nn.Module):
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 
-    def forward(self, x: Tensor, view: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         skips = []
         for block in self.encoder:
             skips.append(block(x))
@@ -86,11 +86,7 @@ class SeparableUNet(nn.Module):
 
 
 class ResidualUNet(nn.Module):
-    """A six-level U-Net that is told each image's view.
-
-    Rasterised labels lean a fraction of a pixel to one side, and turning an image turns that lean. A net that
-    knows the view can learn from all eight and still put its line on the labelled pixel.
-    """
+    """A six-level U-Net of residual blocks."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -98,23 +94,18 @@ class ResidualUNet(nn.Module):
         self.stem = nn.Conv2d(channels, width, 3, padding=1)
         self.encoder = nn.ModuleList(_Residual(before, c) for before, c in pairwise([width, *widths]))
         self.decoder = nn.ModuleList(_Residual(below + c, c) for below, c in pairwise(reversed(widths)))
-        self.view_gains = nn.Parameter(torch.zeros(8, 2, width))
         self.logit = nn.Conv2d(width, 1, 1)
         nn.init.constant_(self.logit.bias, -4.0)  # type: ignore[arg-type]  # Few pixels are skeleton.
 
-    def forward(self, x: Tensor, view: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         x = self.stem(x)
-        first_gain, last_gain = (
-            (1 + self.view_gains.index_select(0, view)[..., None, None]).to(x.dtype).unbind(1)
-        )
-        x = x * first_gain
         skips: list[Tensor] = []
         for block in self.encoder:
             x = block(F.max_pool2d(x, 2) if skips else x)
             skips.append(x)
         for block, skip in zip(self.decoder, reversed(skips[:-1]), strict=True):
             x = block(_join(x, skip))
-        return self.logit(x * last_gain).float()
+        return self.logit(x).float()
 
 
 class _Residual(nn.Module):

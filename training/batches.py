@@ -23,7 +23,6 @@ from training.views import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, VIEW_SETS
 
 class Batch(NamedTuple):
     image: Tensor  # (B, 3, H, W) float32, black on padding
-    view: Tensor  # (B,)
     label: Tensor  # (B, 1, H, W) bool
     mask: Tensor  # (B, 1, H, W) bool, False on padding
 
@@ -34,9 +33,7 @@ class Batches:
     def __init__(self, samples: list[Sample], recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.device = recipe, device
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            stored = list(
-                pool.map(lambda job: _prepare(job[0], job[1], recipe), product(samples, recipe.scales))
-            )
+            stored = list(pool.map(lambda job: _prepare(job[0], job[1], recipe), product(samples, recipe.scales)))
         frames = np.array([pixels.shape[:2] for pixels in stored])
         if recipe.shift:
             stored = [_trim_black_margins(pixels) for pixels in stored]
@@ -47,9 +44,9 @@ class Batches:
         self.pixels = self.pixels.to(device)
 
         # From here on, every array has a row for each copy, and pairs are (rows, columns) after the view.
-        source, self.views = np.array(list(product(range(len(stored)), VIEW_SETS[recipe.views]))).T
-        transposed = (self.views & TRANSPOSE).astype(bool)[:, None]
-        flipped = (self.views[:, None] & [FLIP_ROWS, FLIP_COLUMNS]).astype(bool)
+        source, views = np.array(list(product(range(len(stored)), VIEW_SETS[recipe.views]))).T
+        transposed = (views & TRANSPOSE).astype(bool)[:, None]
+        flipped = (views[:, None] & [FLIP_ROWS, FLIP_COLUMNS]).astype(bool)
         strides = np.c_[sizes[:, 1], np.ones_like(areas)]
         self.sizes, frames, strides = (
             np.where(transposed, pairs[source, ::-1], pairs[source]) for pairs in (sizes, frames, strides)
@@ -75,7 +72,7 @@ class Batches:
         return self._gather(self._plan(stage, epoch)[position], rng, share)
 
     def each_once(self) -> list[Batch]:
-        copies = self._by_canvas(np.arange(len(self.views)))
+        copies = self._by_canvas(np.arange(len(self.origins)))
         size, rng = self.recipe.batch_size, np.random.default_rng(0)
         return [self._gather(copies[i : i + size], rng, slice(None)) for i in range(0, len(copies), size)]
 
@@ -87,7 +84,7 @@ class Batches:
         if self._planned is None or self._planned[0] != key:
             rng = np.random.default_rng(key)
             # Repeating a few copies fills the last batch, and keeps every batch the same size.
-            copies = np.resize(rng.permutation(len(self.views)), self.per_epoch * self.recipe.batch_size)
+            copies = np.resize(rng.permutation(len(self.origins)), self.per_epoch * self.recipe.batch_size)
             self._planned = key, rng.permutation(self._by_canvas(copies).reshape(self.per_epoch, -1))
         return self._planned[1]
 
@@ -96,8 +93,8 @@ class Batches:
         slack = self.frames[copies] - self.sizes[copies]
         offsets = rng.integers(slack.clip(max=0), slack.clip(min=0), endpoint=True)
         table = np.stack([offsets, self.sizes[copies], self.frames[copies], self.strides[copies]], axis=2)
-        table = np.c_[table.reshape(-1, 8), self.origins[copies], self.views[copies]]
-        *axes, origin, view = self._upload(table[share]).unbind(1)
+        table = np.c_[table.reshape(-1, 8), self.origins[copies]]
+        *axes, origin = self._upload(table[share]).unbind(1)
 
         index = origin.view(-1, 1, 1)
         has_content = mask = torch.ones_like(index, dtype=torch.bool)
@@ -115,13 +112,11 @@ class Batches:
         if self.recipe.jitter:
             amounts = rng.uniform(-self.recipe.jitter, self.recipe.jitter, (len(copies), 6))
             image = _jitter(image, self._upload(amounts[share].astype(np.float32))) * mask[:, None]
-        return Batch(image, view.contiguous(), pixels[:, 3:] != 0, mask[:, None])
+        return Batch(image, pixels[:, 3:] != 0, mask[:, None])
 
     def _upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)
-        return (
-            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
-        )
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
 
 
 def _prepare(sample: Sample, scale: float, recipe: Recipe) -> np.ndarray:

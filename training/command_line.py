@@ -18,9 +18,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     """Adds a flag for each field of `Sources` and `Recipe`. Only those that are given get a value."""
     data = parser.add_argument_group("data and weights", argument_default=argparse.SUPPRESS)
     data.add_argument("--data", type=_absolute, metavar="DIR", help="a data set (default: generated shapes)")
-    data.add_argument(
-        "--labels", type=_absolute, metavar="DIR", help="the labels, if --data holds the images"
-    )
+    data.add_argument("--labels", type=_absolute, metavar="DIR", help="the labels, if --data holds the images")
     data.add_argument("--split", type=_absolute, metavar="FILE", help="the evaluation images, one a line")
     data.add_argument(
         "--weights",
@@ -43,9 +41,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     names = {field.name for field in fields(Sources) + fields(Recipe)}
-    return {
-        name: tuple(x) if isinstance(x, list) else x for name, x in vars(arguments).items() if name in names
-    }
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in vars(arguments).items() if name in names}
 
 
 def add_hardware(parser: argparse.ArgumentParser, *, compiles: bool) -> None:
@@ -71,9 +67,7 @@ def exit_status(program: str, work: Callable[[], None], after_interrupt: str = "
         reason = str(error)
     except (MemoryError, RuntimeError) as error:
         # PyTorch's CPU allocator raises a plain RuntimeError.
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(
-            error
-        ):
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
             raise
         reason = "out of memory: use smaller images or, in training, --crop or a smaller --batch-size"
     print(f"{program}: error: {reason}", file=sys.stderr)

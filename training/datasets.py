@@ -157,9 +157,7 @@ def _read_split(path: Path, known: set[str]) -> set[str]:
         raise ValueError(f"{path}: not UTF-8 text ({error.reason})") from error
     lines = filter(None, map(str.strip, text.splitlines()))
     names = {line if line in known else Path(line).stem for line in lines}
-    raise_problems(
-        [f"{name}: listed in {path}, but no image has this name" for name in sorted(names - known)]
-    )
+    raise_problems([f"{name}: listed in {path}, but no image has this name" for name in sorted(names - known)])
     return names
 
 

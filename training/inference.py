@@ -67,16 +67,16 @@ class Predictor:
             alike = [view for view in all_views if view & TRANSPOSE == transposed]
             for start in range(0, len(alike), at_once):
                 views = alike[start : start + at_once]
-                maps = self._forward(torch.stack([apply_view(upright, view) for view in views]), views)
+                maps = self._forward(torch.stack([apply_view(upright, view) for view in views]))
                 total += sum(map(undo_view, maps, views))
         return (total / len(all_views)).cpu().numpy()
 
-    def _forward(self, images: torch.Tensor, views: list[int]) -> torch.Tensor:
+    def _forward(self, images: torch.Tensor) -> torch.Tensor:
         height, width = images.shape[2:]
         right, bottom = (canvas_side(side, self.pad_to) - side for side in (width, height))
         padded = F.pad(images, (0, right, 0, bottom)).contiguous(memory_format=torch.channels_last)
         with self.runtime.autocast():
-            logits = self.model(padded, torch.tensor(views, device=images.device))
+            logits = self.model(padded)
         return logits[:, 0, :height, :width].sigmoid()
 
 

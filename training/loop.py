@@ -46,9 +46,7 @@ class Progress:
     scores: list[dict[str, Any]] = field(default_factory=list)  # One for each finished stage.
 
     def next_stage(self, scores: dict[str, Any]) -> "Progress":
-        return Progress(
-            self.stage + 1, seconds=self.seconds, history=self.history, scores=[*self.scores, scores]
-        )
+        return Progress(self.stage + 1, seconds=self.seconds, history=self.history, scores=[*self.scores, scores])
 
 
 class Trainer:
@@ -133,9 +131,7 @@ class Trainer:
 
                 # All processes learn here, together, whether to stop.
                 loss = torch.stack(unchecked).mean()
-                mean_loss, stop = runtime.total(
-                    torch.stack([loss, loss.new_tensor(interrupted.is_set())])
-                ).tolist()
+                mean_loss, stop = runtime.total(torch.stack([loss, loss.new_tensor(interrupted.is_set())])).tolist()
                 self._require(math.isfinite(mean_loss), f"the loss became {mean_loss}")
                 unchecked.clear()
                 unrecorded.append(mean_loss)
@@ -161,7 +157,7 @@ class Trainer:
 
     def _losses(self, forward: Callable[..., Tensor], batch: Batch) -> Tensor:
         with self.runtime.autocast():
-            logits = forward(batch.image, batch.view)
+            logits = forward(batch.image)
         return self.objective(logits, batch.label, batch.mask)
 
     @torch.no_grad()
@@ -218,8 +214,13 @@ def _one_cycle(update: int, updates: int) -> float:
 def _deferred_interrupts() -> Iterator[threading.Event]:
     """Ctrl-C and SIGTERM only set the event, so that the update under way ends and can be saved."""
     interrupted = threading.Event()
+
+    def defer(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A second Ctrl-C does not wait.
+
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in numbers}
+    previous = {number: signal.signal(number, defer) for number in numbers}
     try:
         yield interrupted
     finally:

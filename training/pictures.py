@@ -28,9 +28,7 @@ def overlay(image: np.ndarray, skeleton: np.ndarray, label: np.ndarray | None = 
 
 def save_png(path: Path, pixels: np.ndarray) -> None:
     buffer = io.BytesIO()
-    Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels).save(
-        buffer, "PNG", compress_level=1
-    )
+    Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels).save(buffer, "PNG", compress_level=1)
     write_atomically(path, buffer.getbuffer())
 
 

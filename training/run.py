@@ -37,9 +37,7 @@ class Run:
         recipe = make_recipe(generated=self.sources.data is None, **changes)
         if recipe.batch_size < runtime.processes:
             raise ValueError(f"--batch-size {recipe.batch_size} cannot feed {runtime.processes} processes")
-        if recipe.arch == "unet2stage" and (
-            self.sources.weights != HUB or recipe.backbone != Recipe.backbone
-        ):
+        if recipe.arch == "unet2stage" and (self.sources.weights != HUB or recipe.backbone != Recipe.backbone):
             raise ValueError("--backbone and --weights apply only to --arch geoskeletonnet")
 
         self.dataset = dataset = self._load(recipe)
@@ -152,9 +150,7 @@ class Run:
             logger.info("Resuming stage %d after update %d", progress.stage + 1, progress.update)
 
 
-def start(
-    settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float, overwrite: bool
-) -> None:
+def start(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float, overwrite: bool) -> None:
     if runtime.from_main(taken := [path.name for path in folder.contents()]) and not overwrite:
         raise ValueError(
             f"{folder.path} already holds {', '.join(taken) or 'a run'}: pass --resume to carry that run on, "

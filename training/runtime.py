@@ -22,9 +22,7 @@ class Runtime:
     processes: int = 1
 
     @classmethod
-    def choose(
-        cls, device: str | None = None, precision: str | None = None, compile: bool | None = None
-    ) -> "Runtime":
+    def choose(cls, device: str | None = None, precision: str | None = None, compile: bool | None = None) -> "Runtime":
         """The fastest choice for whatever is None."""
         chosen = _choose_device(device)
         if compile is None:
@@ -35,9 +33,7 @@ class Runtime:
 
     def __str__(self) -> str:
         on_gpu = self.device.type == "cuda"
-        name = (
-            torch.cuda.get_device_name(self.device) if on_gpu else f"CPU ({torch.get_num_threads()} threads)"
-        )
+        name = torch.cuda.get_device_name(self.device) if on_gpu else f"CPU ({torch.get_num_threads()} threads)"
         return f"{self.processes} x {name}, {self.precision}{', compiled' if self.compile else ''}"
 
     @property

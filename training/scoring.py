@@ -57,9 +57,7 @@ def _sweep_overlap(maps: Sequence[np.ndarray], samples: Sequence[Sample]) -> np.
     kept = np.arange(256) / 255 >= _THRESHOLDS[:, None]
     rows = []
     for levels, label in zip(maps, _labels(samples), strict=True):
-        marked, correct = (
-            kept @ np.bincount(some, minlength=256) for some in (levels.ravel(), levels[label])
-        )
+        marked, correct = (kept @ np.bincount(some, minlength=256) for some in (levels.ravel(), levels[label]))
         true = np.full_like(marked, label.sum())
         rows.append(correct / np.maximum([marked, true, (marked + true) / 2], 0.5))
     return np.mean(rows, axis=0)

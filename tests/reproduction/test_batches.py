@@ -10,7 +10,6 @@ from training.batches import Batches
 from training.datasets import Sample
 from training.generated import generate_sample
 from training.recipes import Recipe, make_recipe
-from training.views import apply_view, undo_view
 
 CPU = torch.device("cpu")
 
@@ -21,14 +20,14 @@ def noise(height, width, seed=0):
 
 
 def unpadded(batches, count):
-    """Each copy of the first `count` batches as (H, W, 4), with its view."""
+    """Each copy of the first `count` batches as (H, W, 4)."""
     for number in range(count):
-        for image, view, label, mask in zip(*batches.get(0, number), strict=True):
+        for image, label, mask in zip(*batches.get(0, number), strict=True):
             pixels = torch.cat([(255 * image).round(), label]).to(torch.uint8)
             assert not (pixels * ~mask).any()
             height, width = mask[0, :, 0].sum(), mask[0, 0].sum()
             assert mask.sum() == height * width
-            yield pixels[:, :height, :width].permute(1, 2, 0).numpy(), int(view)
+            yield pixels[:, :height, :width].permute(1, 2, 0).numpy()
 
 
 def key(pixels):
@@ -40,22 +39,13 @@ def test_an_epoch_is_the_papers_four_turns_times_three_flips():
     batches = Batches(samples, Recipe(views="paper", batch_size=4), CPU)
     turned = [np.rot90(np.dstack(sample[1:]), k) for sample in samples for k in range(4)]
     expected = Counter(key(copy) for x in turned for copy in (x, np.fliplr(x), np.flipud(x)))
-    assert Counter(key(pixels) for pixels, _ in unpadded(batches, batches.per_epoch)) == expected
-
-
-def test_training_and_prediction_number_the_views_alike():
-    sample = noise(7, 11)
-    upright = torch.from_numpy(np.dstack(sample[1:])).permute(2, 0, 1)
-    for pixels, view in unpadded(Batches([sample], Recipe(views="all", batch_size=8), CPU), 1):
-        viewed = torch.from_numpy(pixels).permute(2, 0, 1)
-        assert torch.equal(apply_view(upright, view), viewed)
-        assert torch.equal(undo_view(viewed, view), upright)
+    assert Counter(key(pixels) for pixels in unpadded(batches, batches.per_epoch)) == expected
 
 
 def test_shifts_move_the_whole_shape_with_its_label():
     sample = generate_sample("shape", np.random.default_rng(0), coloured=False)
     whole, corners = np.dstack(sample[1:]), set()
-    for pixels, _ in unpadded(Batches([sample], Recipe(shift=True, batch_size=8), CPU), 2):
+    for pixels in unpadded(Batches([sample], Recipe(shift=True, batch_size=8), CPU), 2):
         box, original_box = (ndimage.find_objects(x.any(axis=2).astype(int))[0] for x in (pixels, whole))
         assert pixels.shape == whole.shape
         np.testing.assert_equal(pixels[box], whole[original_box])
@@ -66,7 +56,7 @@ def test_shifts_move_the_whole_shape_with_its_label():
 def test_crops_reach_every_position():
     sample = noise(12, 11)
     whole = np.dstack(sample[1:])
-    crops = {key(pixels) for pixels, _ in unpadded(Batches([sample], Recipe(crop=10, batch_size=64), CPU), 1)}
+    crops = {key(pixels) for pixels in unpadded(Batches([sample], Recipe(crop=10, batch_size=64), CPU), 1)}
     assert crops == {key(whole[top : top + 10, left : left + 10]) for top in range(3) for left in range(2)}
 
 
@@ -75,7 +65,7 @@ def test_normalised_labels_are_thin_and_unbroken(pixels, shape):
     label = np.zeros((64, 128), bool)
     label[np.arange(10, 50), np.arange(30, 70)] = True
     batches = Batches([noise(64, 128)._replace(label=label)], Recipe(pixels=pixels, batch_size=1), CPU)
-    ((copy, _),) = unpadded(batches, 1)
+    (copy,) = unpadded(batches, 1)
     assert copy.shape[:2] == shape
     assert ndimage.label(copy[..., 3], np.ones((3, 3)))[1] == 1
     np.testing.assert_equal(thin(copy[..., 3]), copy[..., 3] != 0)

@@ -6,8 +6,6 @@ from safetensors.torch import save_file
 from models import GeoSkeletonNet, StagedUNet
 from models.backbones import build_backbone
 
-VIEW = torch.zeros(2, dtype=torch.long)
-
 
 def count(model):
     return sum(parameter.numel() for parameter in model.parameters())
@@ -22,14 +20,14 @@ def test_the_papers_parameter_counts():
 def test_logits_have_the_images_size(design):
     image = torch.rand(2, 3, 67, 81)
     for model in (StagedUNet(design, 4, stages=3), GeoSkeletonNet(design, 8, "test_resnet", "random")):
-        assert model(image, VIEW).shape == (2, 1, 67, 81)
+        assert model(image).shape == (2, 1, 67, 81)
 
 
 @pytest.mark.parametrize("design", ["paper", "best"])
 def test_only_the_last_stage_changes(design):
     model = StagedUNet(design, 4, stages=2).train()
     before = {name: tensor.clone() for name, tensor in model.stages[0].state_dict().items()}
-    model(torch.rand(2, 3, 64, 64), VIEW).sum().backward()
+    model(torch.rand(2, 3, 64, 64)).sum().backward()
     torch.testing.assert_close(model.stages[0].state_dict(), before, rtol=0, atol=0)
     assert all(parameter.grad is None for parameter in model.stages[0].parameters())
     assert all(parameter.grad is not None for parameter in model.stages[1].parameters())
@@ -37,7 +35,7 @@ def test_only_the_last_stage_changes(design):
 
 def test_a_shape_of_ones_reads_like_one_of_255():
     model, shape = StagedUNet(width=4).eval(), (torch.rand(2, 1, 64, 64) > 0.5).float().expand(2, 3, 64, 64)
-    torch.testing.assert_close(model(shape / 255, VIEW), model(shape, VIEW))
+    torch.testing.assert_close(model(shape / 255), model(shape))
 
 
 def test_vgg_sides_equal_torchvisions(tmp_path):

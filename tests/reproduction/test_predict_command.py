@@ -12,9 +12,9 @@ from training.scoring import choose_threshold
 
 
 class Brightness(torch.nn.Module):
-    """Predicts each pixel's own grey level, whatever the view."""
+    """Predicts each pixel's own grey level."""
 
-    def forward(self, image, view):
+    def forward(self, image):
         return image[:, :1].logit()
 
 
