@@ -142,10 +142,8 @@ def read_labels(folder: Path, count: int) -> np.ndarray:
 @lru_cache(maxsize=3)
 def make_batch(scene: str | Path, shape: Shape, prediction: str, device: str) -> Batch:
     """`scene` is a key of SCENES or a folder of labels."""
-    if isinstance(scene, Path):
-        target = read_labels(scene, shape[0])
-    else:
-        target = SCENES[scene](shape, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    target = read_labels(scene, shape[0]) if isinstance(scene, Path) else SCENES[scene](shape, rng)
     probabilities = PREDICTIONS[prediction](target, np.random.default_rng(1)).astype(np.float32)
     layout = torch.channels_last if scene == "channels_last" else torch.contiguous_format
     return Batch(

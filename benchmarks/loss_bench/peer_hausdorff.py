@@ -92,10 +92,8 @@ def _keops_reductions(lazy: Any, p: Tensor, geometry: _Geometry, q: int | None) 
 
 def in_torch(work: str, batch: Batch, compiled: bool) -> Forward:
     q = EXPONENTS[work]
-    if q is not None:
-        matrices = 2 if compiled else 6
-    else:  # The compiler stores no distances between pixels, but may between voxels.
-        matrices = int(batch.target.ndim == 5) if compiled else 3
+    stored = (q is not None) + (batch.target.ndim == 5)  # The compiler keeps the soft costs and 3-D distances.
+    matrices = stored if compiled else 3 if q is None else 6
     require_memory(4 * matrices * count_pairs(batch), batch)
     loss = torch.compile(_loss, dynamic=False) if compiled else _loss
     return partial(loss, _torch_reductions, batch.prediction, _geometry(batch.target), q)

@@ -1,0 +1,26 @@
+"""The scripts in examples/ run and do what their pages say."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+
+def run_example(name, monkeypatch, *arguments):
+    script = Path(__file__).parents[2] / "examples" / name
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    runpy.run_path(str(script), run_name="__main__")
+
+
+def test_point_localisation_learns_from_points_alone(monkeypatch, tmp_path, capsys):
+    run_example("point_localisation.py", monkeypatch, "--steps", 300, "--out", tmp_path)
+    assert float(re.search(r"F1 ([\d.]+)", capsys.readouterr().out)[1]) > 0.9
+    assert (tmp_path / "point-localisation.png").is_file()
+
+
+def test_loss_gradients_draws_its_picture(monkeypatch, tmp_path):
+    run_example("loss_gradients.py", monkeypatch, "--out", tmp_path)
+    with Image.open(tmp_path / "loss-gradients.png") as picture:
+        assert picture.format == "PNG"
