@@ -24,9 +24,7 @@ def names(samples):
 )
 def test_layouts_with_their_own_split(tmp_path, folders, options):
     paths = [tmp_path / folder for folder in folders.split()]
-    written = write_pairs(*paths[:2], ["a", "b"], **options) + write_pairs(
-        *paths[2:], ["c"], seed=1, **options
-    )
+    written = write_pairs(*paths[:2], ["a", "b"], **options) + write_pairs(*paths[2:], ["c"], seed=1, **options)
     dataset = load_dataset(tmp_path)
     assert (names(dataset.train), names(dataset.evaluation), dataset.settings) == (["a", "b"], ["c"], {})
     np.testing.assert_equal(dataset.train + dataset.evaluation, written)
@@ -41,9 +39,7 @@ def test_sym_pascal_has_its_own_area_and_loses_its_repeated_image(tmp_path):
     assert ids[0] in dataset.description
 
 
-@pytest.mark.parametrize(
-    "folders", ["train gt", "img_train_shape img_train_skeletons", "img_train_shape img_train2"]
-)
+@pytest.mark.parametrize("folders", ["train gt", "img_train_shape img_train_skeletons", "img_train_shape img_train2"])
 def test_pixel_skelneton_uses_the_authors_list_if_it_is_there(tmp_path, folders):
     write_pairs(*(tmp_path / folder for folder in folders.split()), list("abcdef"))
     assert len(load_dataset(tmp_path).evaluation) == 2

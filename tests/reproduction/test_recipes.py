@@ -33,9 +33,7 @@ def test_geoskeletonnets_stages_use_the_papers_losses(maps):
     p = logits.double().sigmoid()
     second = 0.01 * (reference.weighted_hausdorff_loss(p, label) + reference.patch_point_loss(p, label))
     for stage, expected in enumerate([reference.geometric_cross_entropy_loss(p, label), second]):
-        assert recipe.stage(stage).objective()(*maps).mean().item() == pytest.approx(
-            expected.item(), rel=1e-5
-        )
+        assert recipe.stage(stage).objective()(*maps).mean().item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["bce", "dice", "gwc", "whd", "ppl"])
@@ -71,9 +69,7 @@ def test_bad_settings_name_their_flag(name, value):
 
 def test_the_docs_table_holds_every_recipes_defaults():
     page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
-    recipes = [
-        make_recipe(arch, name) for name in ("paper", "best") for arch in ("unet2stage", "geoskeletonnet")
-    ]
+    recipes = [make_recipe(arch, name) for name in ("paper", "best") for arch in ("unet2stage", "geoskeletonnet")]
     rows = re.findall(r"^\| `--([a-z-]+)` \|(.*)\|$", page.partition("## Settings")[2], re.MULTILINE)
     assert {name.replace("-", "_") for name, _ in rows} == vars(recipes[0]).keys() - {"arch", "recipe"}
     for name, cells in rows:

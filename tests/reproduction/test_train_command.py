@@ -98,18 +98,14 @@ def test_resuming_after_a_kill_gives_the_unbroken_weights(data, tmp_path):
     flags = [*TINY_UNET, "--data", str(data), "--steps", "12"]
     killed = tmp_path / "killed"
     command = [sys.executable, TRAIN, *flags, *ON_CPU, "--save-every", "0", "--out", killed]
-    with subprocess.Popen(
-        command, env=os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    ) as child:
+    with subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}) as child:
         log = killed / "log.txt"
         while child.poll() is None and not (log.exists() and "update 4:" in log.read_text()):
             time.sleep(0.005)
         child.kill()
     assert load_checkpoint(killed)["progress"]["history"]
     assert not (killed / "metrics.json").exists()
-    assert (
-        run_train(*flags, "--resume", "--out", killed) == run_train(*flags, "--out", tmp_path / "whole") == 0
-    )
+    assert run_train(*flags, "--resume", "--out", killed) == run_train(*flags, "--out", tmp_path / "whole") == 0
     assert_same_weights(killed, tmp_path / "whole")
 
 
@@ -191,9 +187,5 @@ def test_a_full_disk_stops_the_run_and_it_resumes(data, tmp_path, monkeypatch, c
         "log.txt",
         "settings.json",
     }
-    assert (
-        run_train("--resume", "--out", tmp_path / "full")
-        == run_train(*flags, "--out", tmp_path / "whole")
-        == 0
-    )
+    assert run_train("--resume", "--out", tmp_path / "full") == run_train(*flags, "--out", tmp_path / "whole") == 0
     assert_same_weights(tmp_path / "full", tmp_path / "whole")

@@ -1,0 +1,1 @@
+"""Comparisons whose outcomes docs/ reports."""
