@@ -10,6 +10,7 @@ dependency.
 
 import argparse
 import itertools
+import os
 import shutil
 import subprocess
 import tempfile
@@ -27,13 +28,13 @@ from geoskel_ops import files, metrics, thin
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
-    """The median of as many runs as start within the budget."""
+def seconds(work: Callable[[], object], budget: float) -> float:
+    """The median CPU time of as many runs as start within the budget. Other programs barely disturb it."""
     times: list[float] = []
     while not times or sum(times) < budget:
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return float(np.median(times))
 
 
@@ -52,8 +53,11 @@ def time_command(arguments: argparse.Namespace) -> None:
             for folder, path in zip((predictions, truth), pair, strict=True):
                 shutil.copyfile(path, Path(folder, f"{number}{path.suffix}"))
         command = ["geoskel", "evaluate", predictions, truth, "--protocol", arguments.protocol]
-        elapsed = seconds(partial(subprocess.run, command, check=True), budget=0)
-    print(f"{len(pairs)} images on {torch.get_num_threads()} threads: {elapsed:.1f} s")
+        start = time.perf_counter()
+        subprocess.run(command, check=True)
+        elapsed = time.perf_counter() - start
+    cpu = os.times().children_user + os.times().children_system
+    print(f"{len(pairs)} images on {torch.get_num_threads()} threads: {elapsed:.1f} s, and {cpu:.1f} s of CPU time")
 
 
 def time_against_peer(arguments: argparse.Namespace) -> None:
@@ -78,7 +82,7 @@ def time_against_peer(arguments: argparse.Namespace) -> None:
             apply_nms=True,
         )
         theirs += seconds(peer, budget=0)
-    print(f"{len(pairs)} images, seconds each: geoskel_ops {ours / len(pairs):.4f}", end=", ")
+    print(f"{len(pairs)} images, CPU seconds each: geoskel_ops {ours / len(pairs):.4f}", end=", ")
     print(f"pyEdgeEval {theirs / len(pairs):.2f}, ratio {theirs / ours:.0f}")
 
 
@@ -111,13 +115,14 @@ def time_awkward_inputs(_: argparse.Namespace) -> None:
     def each(function: Callable[..., object], pairs: list[Pair]) -> object:
         return list(itertools.starmap(function, pairs))
 
+    torch.set_num_threads(1)
     columns: dict[str, Callable[..., object]] = {
         "F1": partial(each, metrics.f1_score),
         "M-CCORR": partial(each, metrics.m_ccorr),
         "Hausdorff": partial(each, metrics.hausdorff_distance),
         **{protocol: partial(metrics.evaluate, protocol=protocol) for protocol in metrics.PROTOCOLS},
     }
-    print("| Milliseconds |", " | ".join(columns), "|\n|---" + "|--:" * len(columns) + "|")
+    print("| CPU milliseconds |", " | ".join(columns), "|\n|---" + "|--:" * len(columns) + "|")
     for name, pairs in awkward_cases():
         times = (seconds(partial(column, pairs), budget=0.3) for column in columns.values())
         print(f"| {name} |", " | ".join(f"{1000 * elapsed:,.1f}" for elapsed in times), "|", flush=True)
