@@ -3,6 +3,7 @@
 #include "kernels.h"
 
 #include "boundary/boundary.cuh"
+#include "core/backward.cuh"
 #include "distance_transform/distance_transform.cuh"
 #include "geometric_cross_entropy/geometric_cross_entropy.cuh"
 #include "hausdorff_dt/hausdorff_dt.cuh"

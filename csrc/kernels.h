@@ -60,6 +60,11 @@ struct Device {
 // Runs body(thread, thread + 1, context) for each of the device's CPU threads, on torch's pool.
 void on_each_thread(const Device& device, void (*body)(int64_t, int64_t, void*), void* context);
 
+struct Block {
+  void *tensor, *data;
+  int64_t bytes;
+};
+
 // Uninitialised memory from torch's allocator, held until the workspace goes out of scope.
 class Workspace {
  public:
@@ -76,7 +81,7 @@ class Workspace {
 
  private:
   void* take_bytes(int64_t bytes);
-  std::vector<void*> tensors_;
+  std::vector<Block> blocks_;
 };
 
 struct Spacing {
@@ -92,6 +97,7 @@ struct PointList {
 // A pixel target has one plane for each channel, or is a class map with one for each sample.
 struct Truth {
   Array target, mask;
+  Array weight;  // one for each scored channel, or none
   bool is_class_map, is_mask_shared;
   double ignore_index;
   Spacing spacing;
@@ -109,9 +115,9 @@ struct LossCall {
   Activation activation;
   Reduction reduction;
   Truth truth;
-  Array weight;    // one for each scored channel, or none
+
   void* value;     // out
-  void* gradient;  // out, or null: each map's gradient, then one factor for each map
+  void* gradient;  // out, or null: the value's derivative by each map, or under softmax by its one-against-rest logits
 };
 
 struct BackwardCall {
@@ -119,10 +125,10 @@ struct BackwardCall {
   Layout layout;
   Array input;  // read under softmax only
   Activation activation;
-  Reduction reduction;
-  const void* gradient;
+  bool is_upstream_per_map;
+  void* gradient;
   const void* upstream;
-  Array input_gradient;  // out
+  Array input_gradient;  // out; may be `gradient` itself
 };
 
 struct MaskCall {

@@ -3,34 +3,54 @@
 The op returns the value and, if asked, its gradient. The backward pass is one more op, which scales that gradient.
 """
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from geoskel_ops import native
-from geoskel_ops.arguments import REDUCTIONS, Call
+from geoskel_ops.arguments import ACTIVATIONS, REDUCTIONS, Call
+
+_SHARED = len(Call._fields)
+_SOFTMAX = ACTIVATIONS.index("softmax")
+# Whether the backward pass in progress has retain_graph=True. It is private to torch, so it may go away.
+_graph_is_kept = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 
 
-class _Loss(torch.autograd.Function):
-    """Not `register_autograd`, whose handling of each argument takes longer than a small loss does."""
+def _save(ctx: Any, call: Call, gradient: Tensor) -> None:
+    ctx.save_for_backward(gradient, call.input)
+    ctx.activation, ctx.include_background = call.activation, call.include_background
+
+
+def _backward(ctx: Any, upstream: Tensor, may_reuse: bool) -> Tensor:
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "geoskel_ops' losses have no second derivative, so they cannot run with create_graph=True. "
+            "Their twins in geoskel_ops.reference can."
+        )
+    gradient: Tensor
+    gradient, input = ctx.saved_tensors
+    if may_reuse and gradient.dtype == input.dtype and ctx.activation != _SOFTMAX and ctx.include_background:
+        native.ops.loss_backward_.default(upstream, gradient)
+    else:
+        gradient = native.ops.loss_backward.default(upstream, gradient, input, ctx.activation, ctx.include_background)
+    return gradient
+
+
+class _EagerLoss(torch.autograd.Function):
+    """A short cut past the op's registered formula, whose handling of arguments takes longer than a small loss."""
 
     @staticmethod
-    def forward(ctx: Any, input: Tensor, name: str, rest: tuple[Any, ...], settings: tuple[int, int, bool]) -> Tensor:
-        value, gradient = getattr(native.ops, name).default(input, *rest)
-        ctx.save_for_backward(gradient, input)
-        ctx.settings = settings
-        return value  # type: ignore[no-any-return]
+    def forward(ctx: Any, input: Tensor, op: Any, call: Call, own: tuple[float, ...]) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            value, gradient = op(*call, True, *own)
+        _save(ctx, call, gradient)
+        return value
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                "geoskel_ops' losses have no second derivative, so they cannot run with create_graph=True. "
-                "Their twins in geoskel_ops.reference can."
-            )
-        return native.ops.loss_backward.default(upstream, *ctx.saved_tensors, *ctx.settings), None, None, None
+        may_reuse = not torch.compiler.is_compiling() and not _graph_is_kept()
+        return _backward(ctx, upstream, may_reuse), None, None, None
 
 
 def _on_cpu(value: Any) -> Any:
@@ -44,29 +64,53 @@ def run_loss(name: str, call: Call, *own: float) -> Tensor:
     input = call.input
     if not native.has_kernels(input):
         return run_loss(name, Call(*map(_on_cpu, call)), *own).to(input.device)
-    if input.requires_grad and torch.is_grad_enabled():
-        settings = (call.activation, call.reduction, call.include_background)
-        return _Loss.apply(input, name, (*call[1:], True, *own), settings)  # type: ignore[no-any-return]
-    # A target may require grad, but has none.
-    with torch.no_grad():
-        return getattr(native.ops, name).default(*call, False, *own)[0]  # type: ignore[no-any-return]
+    op = getattr(native.ops, name).default
+    with_gradient = input.requires_grad and torch.is_grad_enabled()
+    value: Tensor
+    if torch.compiler.is_compiling():
+        value = op(*call, with_gradient, *own)[0]
+        return value if with_gradient else value.detach()  # a target may require grad, but has none
+    if with_gradient:
+        value = _EagerLoss.apply(input, op, call, own)
+    else:
+        with torch._C._AutoDispatchBelowAutograd():
+            value = op(*call, False, *own)[0]
+    return value
 
 
 def _fake_loss(*arguments: Any) -> tuple[Tensor, Tensor]:
-    call, with_gradient = Call(*arguments[: len(Call._fields)]), arguments[len(Call._fields)]
+    call, with_gradient = Call(*arguments[:_SHARED]), arguments[_SHARED]
     shape, axes = list(call.input.shape), 3 if call.input.dim() == 5 else 2
     if not call.include_background:
         shape[1] -= 1
-    maps, dtype = shape[:-axes], torch.promote_types(call.input.dtype, torch.float32)
-    value = call.input.new_empty(maps if REDUCTIONS[call.reduction] == "none" else (), dtype=dtype)
-    return value, value.new_empty(math.prod(shape) + math.prod(maps) if with_gradient else 0)
+    dtype = torch.promote_types(call.input.dtype, torch.float32)
+    value = call.input.new_empty(shape[:-axes] if REDUCTIONS[call.reduction] == "none" else (), dtype=dtype)
+    return value, value.new_empty(shape if with_gradient else 0)
+
+
+def _set_up_formula(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    call = Call(*inputs[:_SHARED])
+    _save(ctx, call, output[1])
+    ctx.mark_non_differentiable(output[1])
+    # torch expects a list for each list of tensors, and counts an empty list as one.
+    ctx.no_gradients = [[None] * len(each) if isinstance(each, list) else None for each in inputs[1:]]
+
+
+def _formula(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Any, ...]:
+    return _backward(ctx, upstream, may_reuse=False), *ctx.no_gradients
 
 
 def register_loss(name: str) -> None:
-    """Tells torch.compile the shapes that a native loss op returns."""
+    """Tells torch the shapes that a native loss op returns, and its derivative."""
     torch.library.register_fake(f"geoskel::{name}", _fake_loss)
+    torch.library.register_autograd(f"geoskel::{name}", _formula, setup_context=_set_up_formula)
 
 
 @torch.library.register_fake("geoskel::loss_backward")
 def _fake_backward(upstream: Tensor, gradient: Tensor, input: Tensor, *settings: Any) -> Tensor:
     return input.new_empty(input.shape)
+
+
+@torch.library.register_fake("geoskel::loss_backward_")
+def _fake_backward_in_place(upstream: Tensor, gradient: Tensor) -> None:
+    return None

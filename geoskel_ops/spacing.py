@@ -15,7 +15,7 @@ UNIT_STEPS: Steps = (None, 1.0, 1.0, 1.0)
 
 
 def _check_steps(steps: Sequence[Any], given: object) -> None:
-    is_valid = all(isinstance(step, (float, int, Real)) and 1e-9 <= step <= 1e9 for step in steps)
+    is_valid = all(isinstance(step, (float, int, Real)) and 1e-9 <= float(step) <= 1e9 for step in steps)
     if not (is_valid and len(steps) in (1, 2, 3) and max(steps) <= 1e6 * min(steps)):
         raise ValueError(
             "spacing must be a number, or one for each axis, between 1e-9 and 1e9 and within a factor of 1e6 of "

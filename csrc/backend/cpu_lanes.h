@@ -163,7 +163,7 @@ inline void sync_team() {}
 inline void atomic_add(int* at, int value) { __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 inline void atomic_add(int64_t* at, int64_t value) { __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 inline int atomic_or(int* at, int value) { return __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
-inline int atomic_exchange(int* at, int value) { return __atomic_exchange_n(at, value, __ATOMIC_RELAXED); }
+
 inline void atomic_max(int* at, int value) {
   int seen = __atomic_load_n(at, __ATOMIC_RELAXED);
   while (seen < value && !__atomic_compare_exchange_n(at, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
@@ -171,9 +171,6 @@ inline void atomic_max(int* at, int value) {
 }
 
 // For a value that other tasks may be storing too.
-template <class T>
-inline void atomic_store(T* at, T value) {
-  __atomic_store_n(at, value, __ATOMIC_RELAXED);
-}
+inline void atomic_store(int* at, int value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }
 
 }  // namespace GEOSKEL_KERNELS

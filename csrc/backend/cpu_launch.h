@@ -6,6 +6,7 @@
 #include "backend/cpu_lanes.h"
 
 #define GEOSKEL_UNROLL _Pragma("GCC unroll 16")
+#define GEOSKEL_NO_UNROLL
 
 namespace GEOSKEL_KERNELS {
 

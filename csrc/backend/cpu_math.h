@@ -25,7 +25,15 @@ inline Reals sqrt(Reals x) {
 }
 
 // For inner loops over finite values: not correctly rounded on every back end.
-inline Reals quick_sqrt(Reals x) { return sqrt(x); }
+inline Reals quick_sqrt(Reals x) {
+#if defined(__AVX512F__) && !defined(GEOSKEL_FLOAT64)
+  // An estimate and one Newton step, which leave the divider free for the division that follows.
+  const Reals inverse = _mm512_rsqrt14_ps(max(x, kTiny)), root = x * inverse;
+  return root + (x - root * root) * (inverse * Real(0.5));
+#else
+  return sqrt(x);
+#endif
+}
 inline Reals quick_divide(Reals a, Reals b) { return a / b; }
 
 // The position of the highest set bit of an integer from 1 to 2^24.

@@ -129,12 +129,9 @@ __device__ inline void atomic_add(int64_t* at, int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(at), static_cast<unsigned long long>(value));
 }
 __device__ inline int atomic_or(int* at, int value) { return atomicOr(at, value); }
-__device__ inline int atomic_exchange(int* at, int value) { return atomicExch(at, value); }
+
 __device__ inline void atomic_max(int* at, int value) { atomicMax(at, value); }
 __device__ inline void atomic_store(int* at, int value) { atomicExch(at, value); }
-__device__ inline void atomic_store(int64_t* at, int64_t value) {
-  atomicExch(reinterpret_cast<unsigned long long*>(at), static_cast<unsigned long long>(value));
-}
 
 // ---- Elementary functions
 

@@ -7,6 +7,7 @@
 #include "backend/cuda_lanes.cuh"
 
 #define GEOSKEL_UNROLL _Pragma("unroll")
+#define GEOSKEL_NO_UNROLL _Pragma("unroll 1")
 
 extern __shared__ float4 geoskel_shared_memory[];
 

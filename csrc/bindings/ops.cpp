@@ -10,7 +10,7 @@ namespace {
 using MaybeTensor = std::optional<Tensor>;
 
 bool is_float64(const Tensor& tensor) { return tensor.scalar_type() == ScalarType::Double; }
-ScalarType real_type(bool is_float64) { return is_float64 ? ScalarType::Double : ScalarType::Float; }
+int32_t real_type(bool is_float64) { return is_float64 ? aoti_torch_dtype_float64() : aoti_torch_dtype_float32(); }
 Sizes sizes_of(const Tensor& tensor) { return tensor.sizes().vec(); }
 
 // (H, W), (B, H, W), (B, C, H, W) or (B, C, D, H, W).
@@ -60,6 +60,7 @@ struct LossOp<kFloat32, kFloat64> {
     const Layout layout = layout_of(sizes, include_background);
     Truth truth{session.read(target),
                 session.read(mask),
+                session.read(weight),
                 is_per_sample(target, input, layout),
                 is_per_sample(mask, input, layout),
                 double(ignore_index),
@@ -73,20 +74,14 @@ struct LossOp<kFloat32, kFloat64> {
     const Array predictions = session.read(input);
     STD_TORCH_CHECK(predictions.dtype >= Dtype::kFloat16, "input must be floating point");
 
+    if (sizes.size() > 3) sizes[1] = layout.scored();
+    const int32_t real = real_type(is_float64(input));
+    const Tensor gradient = session.create(with_gradient ? sizes : Sizes{0}, real);
     sizes.resize(Reduction(reduction) == Reduction::kNone ? sizes.size() - layout.shape.axes : 0);
-    if (sizes.size() == 2) sizes[1] = layout.scored();
-    const ScalarType real = real_type(is_float64(input));
     const Tensor value = session.create(sizes, real);
-    const Tensor gradient = session.create({with_gradient ? layout.maps() * (layout.shape.pixels() + 1) : 0}, real);
-    const LossCall call{session.device,
-                        layout,
-                        predictions,
-                        Activation(activation),
-                        Reduction(reduction),
-                        std::move(truth),
-                        session.read(weight),
-                        value.data_ptr(),
-                        with_gradient ? gradient.data_ptr() : nullptr};
+    const LossCall call{
+        session.device,       layout,           predictions,      Activation(activation),
+        Reduction(reduction), std::move(truth), value.data_ptr(), with_gradient ? gradient.data_ptr() : nullptr};
     (is_float64(input) ? kFloat64 : kFloat32)(call, own...);
     return {value, gradient};
   }
@@ -96,27 +91,38 @@ struct LossOp<kFloat32, kFloat64> {
   }
 };
 
-// `input` gives the result's shape and dtype. Its values are read under softmax alone.
-Tensor loss_backward(Tensor upstream, Tensor gradient, Tensor input, int64_t activation, int64_t reduction,
-                     bool include_background) {
-  Session session(gradient, input.numel());
-  const Layout layout = layout_of(sizes_of(input), include_background);
-  const ScalarType real = real_type(is_float64(input));
-  STD_TORCH_CHECK(gradient.scalar_type() == real && gradient.numel() == layout.maps() * (layout.shape.pixels() + 1) &&
-                      upstream.scalar_type() == real &&
-                      upstream.numel() == (Reduction(reduction) == Reduction::kNone ? layout.maps() : 1),
+void scale_gradient(Session& session, const Tensor& upstream, const Tensor& gradient, Array input,
+                    Activation activation, bool include_background, const Tensor& result) {
+  const Layout layout = layout_of(sizes_of(result), include_background);
+  const int32_t real = real_type(is_float64(result));
+  STD_TORCH_CHECK(dtype_code(gradient) == real && gradient.numel() == layout.maps() * layout.shape.pixels() &&
+                      dtype_code(upstream) == real && (upstream.dim() == 0 || upstream.numel() == layout.maps()) &&
+                      result.is_contiguous(),
                   "bad gradient");
-  const Tensor result = session.create(sizes_of(input), input.scalar_type());
   const BackwardCall call{session.device,
                           layout,
-                          Activation(activation) == Activation::kSoftmax ? session.read(input) : Array{},
-                          Activation(activation),
-                          Reduction(reduction),
+                          input,
+                          activation,
+                          upstream.dim() > 0,
                           session.read(gradient).data,
                           session.read(upstream).data,
                           session.read(result)};
-  (is_float64(input) ? Kernels<double>::loss_backward : Kernels<float>::loss_backward)(call);
+  (is_float64(result) ? Kernels<double>::loss_backward : Kernels<float>::loss_backward)(call);
+}
+
+// `input` gives the result's shape and dtype. Its values are read under softmax alone.
+Tensor loss_backward(Tensor upstream, Tensor gradient, Tensor input, int64_t activation, bool include_background) {
+  Session session(gradient, input.numel());
+  const Tensor result = session.create(sizes_of(input), dtype_code(input));
+  const Array logits = Activation(activation) == Activation::kSoftmax ? session.read(input) : Array{};
+  scale_gradient(session, upstream, gradient, logits, Activation(activation), include_background, result);
   return result;
+}
+
+// For a saved gradient that already has the form of the result, and is needed no more.
+void loss_backward_(Tensor upstream, Tensor gradient) {
+  Session session(gradient, gradient.numel());
+  scale_gradient(session, upstream, gradient, {}, Activation::kNone, true, gradient);
 }
 
 std::tuple<Tensor, Tensor> distance_transform(Tensor mask, MaybeTensor spacings, double spacing_z, double spacing_y,
@@ -125,7 +131,7 @@ std::tuple<Tensor, Tensor> distance_transform(Tensor mask, MaybeTensor spacings,
   const MaskCall call{session.device, layout_of(sizes_of(mask)), session.read(mask)};
   const Spacing spacing = read_spacing(session, call.layout, spacings, {spacing_z, spacing_y, spacing_x});
   const Tensor distances = session.create(sizes_of(mask), real_type(in_float64));
-  const Tensor indices = session.create(with_indices ? sizes_of(mask) : Sizes{0}, ScalarType::Long);
+  const Tensor indices = session.create(with_indices ? sizes_of(mask) : Sizes{0}, aoti_torch_dtype_int64());
   int64_t* nearest = with_indices ? static_cast<int64_t*>(indices.data_ptr()) : nullptr;
   if (in_float64)
     Kernels<double>::distance_transform(call, spacing, is_signed, static_cast<double*>(distances.data_ptr()), nearest);
@@ -137,7 +143,7 @@ std::tuple<Tensor, Tensor> distance_transform(Tensor mask, MaybeTensor spacings,
 Tensor thin(Tensor mask) {
   STD_TORCH_CHECK(mask.dim() < 5, "expected 2-D maps");
   Session session(mask, mask.numel());
-  const Tensor thinned = session.create(sizes_of(mask), ScalarType::Bool);
+  const Tensor thinned = session.create(sizes_of(mask), aoti_torch_dtype_bool());
   Kernels<float>::thin({session.device, layout_of(sizes_of(mask)), session.read(mask)},
                        static_cast<uint8_t*>(thinned.data_ptr()));
   return thinned;
@@ -160,10 +166,9 @@ void each_op(Add add) {
   GEOSKEL_LOSS(hausdorff_dt_loss, ", float alpha");
   GEOSKEL_LOSS(soft_cldice_loss, ", int iterations, float smooth_nr, float smooth_dr, float smooth");
 
-  add("loss_backward",
-      "Tensor upstream, Tensor gradient, Tensor input, int activation, int reduction, bool "
-      "include_background",
+  add("loss_backward", "Tensor upstream, Tensor gradient, Tensor input, int activation, bool include_background",
       "Tensor", TORCH_BOX(&loss_backward));
+  add("loss_backward_", "Tensor upstream, Tensor(a!) gradient", "()", TORCH_BOX(&loss_backward_));
   add("distance_transform",
       "Tensor mask, Tensor? spacings, float spacing_z, float spacing_y, float spacing_x, bool is_signed, "
       "bool with_indices, bool in_float64",

@@ -1,9 +1,29 @@
 #include "bindings/runtime.h"
 
+#include <sys/mman.h>
+
+#include "bindings/block_cache.h"
+
 namespace geoskel {
 namespace {
 
 constexpr int64_t kLeastThreadedWork = 16384;
+
+// CUDA has torch's caching allocator, and the tests' emulator must see each buffer come and go.
+#if defined(USE_CUDA) || defined(GEOSKEL_UNCACHED)
+constexpr bool kCachesBlocks = false;
+#else
+constexpr bool kCachesBlocks = true;
+#endif
+
+// As NumPy does for its large arrays: one fault then maps 2 MiB.
+void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#if defined(MADV_HUGEPAGE) && !defined(USE_CUDA)
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t first = (uintptr_t(data) + kHugePage - 1) & -kHugePage, end = (uintptr_t(data) + bytes) & -kHugePage;
+  if (bytes >= int64_t(4 * kHugePage)) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
 
 AtenTensorHandle allocate(const Device& device, const Sizes& sizes, int32_t dtype) {
   Sizes strides(sizes.size(), 1);
@@ -39,17 +59,19 @@ void on_each_thread(const Device& device, void (*body)(int64_t, int64_t, void*),
 
 void* Workspace::take_bytes(int64_t bytes) {
   if (bytes == 0) return nullptr;
+  if (const auto cached = kCachesBlocks ? BlockCache::of_this_thread().take(bytes) : std::nullopt)
+    return blocks_.emplace_back(*cached).data;
   AtenTensorHandle tensor = allocate(device, {bytes}, aoti_torch_dtype_uint8());
-  tensors_.push_back(tensor);
-  void* data;
-  TORCH_ERROR_CODE_CHECK(aoti_torch_get_data_ptr(tensor, &data));
-  return data;
+  Block& block = blocks_.emplace_back(Block{tensor, nullptr, bytes});
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_data_ptr(tensor, &block.data));
+  ask_for_huge_pages(block.data, bytes);
+  return block.data;
 }
 
-// On CUDA the kernels may still be running, but torch reuses the memory only for later work on the same
-// stream.
+// On CUDA the kernels may still be running, but torch reuses the memory only for later work on the same stream.
 Workspace::~Workspace() {
-  for (void* tensor : tensors_) aoti_torch_delete_tensor_object(static_cast<AtenTensorHandle>(tensor));
+  for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block)
+    kCachesBlocks ? BlockCache::of_this_thread().keep(*block) : BlockCache::release(*block);
 }
 
 Session::Session(const Tensor& tensor, int64_t work) : device{0, tensor.get_device_index(), nullptr, 1} {
@@ -67,8 +89,16 @@ Array Session::read(const Tensor& tensor) {
   return {dense.data_ptr(), dtype_of(tensor), int(tensor.element_size())};
 }
 
-Tensor Session::create(const Sizes& sizes, ScalarType dtype) const {
-  return Tensor(allocate(device, sizes, torch::stable::detail::to<int32_t>(torch::stable::detail::from(dtype))));
+Tensor Session::create(const Sizes& sizes, int32_t dtype) const {
+  const Tensor tensor(allocate(device, sizes, dtype));
+  ask_for_huge_pages(tensor.data_ptr(), tensor.numel() * tensor.element_size());
+  return tensor;
+}
+
+int32_t dtype_code(const Tensor& tensor) {
+  int32_t code;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(tensor.get(), &code));
+  return code;
 }
 
 }  // namespace geoskel

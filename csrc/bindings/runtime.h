@@ -15,6 +15,9 @@ using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using Sizes = std::vector<int64_t>;
 
+// A dtype as the aoti_torch_dtype functions give it.
+int32_t dtype_code(const Tensor& tensor);
+
 // One op's stay on a tensor's device.
 class Session {
  public:
@@ -25,7 +28,7 @@ class Session {
   Array read(const Tensor& tensor);
   Array read(const std::optional<Tensor>& tensor) { return tensor ? read(*tensor) : Array{}; }
 
-  Tensor create(const Sizes& sizes, ScalarType dtype) const;
+  Tensor create(const Sizes& sizes, int32_t dtype) const;
 
   Device device;
 

@@ -20,6 +20,7 @@ struct MapInfo {
   int on, counted;        // pixels; `on` counts points where those are the target
   Vec3<int> start, stop;  // the counted pixels' box; `start` is negated so that both grow by atomic_max
   Real overhang;          // how far a point target lies outside that box
+  Real weight;            // of the map's class
 
   __device__ Real diagonal() const {
     if (counted == 0) return 1;
@@ -37,8 +38,8 @@ struct Labels {
   __device__ uint8_t* of(int64_t map) const { return bytes + map * layout.shape.pixels(); }
 };
 
-inline void start_summaries(const Device& device, Labels labels, Spacing given) {
-  launch(device, labels.layout.maps(), 1, [=] __device__(Task task) {
+inline void start_summaries(const Device& device, Labels labels, Spacing given, Array weights) {
+  launch(alone(device), labels.layout.maps(), 1, [=] __device__(Task task) {
     const int axes = labels.layout.shape.axes;
     Vec3<Real> spacing{Real(given.shared.z), Real(given.shared.y), Real(given.shared.x)};
     store_once(labels.faults + task.map, 0);
@@ -54,8 +55,10 @@ inline void start_summaries(const Device& device, Labels labels, Spacing given) 
       if (!is_valid || most > least * Real(1e6)) flag(labels.faults + task.map, kBadSpacing), spacing = {1, 1, 1};
     }
     if (axes == 2) spacing.z = 0;
+    const Real weight =
+        weights.data ? read_any(weights, labels.layout.channel(task.map) - labels.layout.first_channel) : 1;
     constexpr int kFar = 1 << 30;
-    store_once(labels.info + task.map, MapInfo{spacing, 0, 0, {-kFar, -kFar, -kFar}, {0, 0, 0}, 0});
+    store_once(labels.info + task.map, MapInfo{spacing, 0, 0, {-kFar, -kFar, -kFar}, {0, 0, 0}, 0, weight});
   });
 }
 
@@ -84,12 +87,36 @@ __device__ inline void grow_box(MapInfo* info, const uint8_t* bytes, Shape shape
   });
 }
 
+struct RunSummary {
+  Ints on{}, counted{};
+  Reals least{}, most{};  // of the counted target values; NaN counts as negative
+};
+
+// `wanted` is the class that is on, or -1 if any value but zero is.
+__device__ inline RunSummary label_run(uint8_t* bytes, int run, int pixels, Array target, Array mask, Real ignored,
+                                       int wanted) {
+  RunSummary summary;
+  each_span_of_run(run, pixels, [&](Span at) {
+    const Reals given = target.data ? load_any(target, at) : reals(0);
+    Mask counted = at.active() & (given != ignored);
+    if (mask.data) counted &= load_any(mask, at) != 0;
+    const Ints on = (wanted < 0 ? given != 0 : given == Real(wanted)) ? ints(kOn) : ints(kOff);
+    const Ints label = counted ? on : ints(kIgnored);
+    store(bytes, at, label);
+    summary.on += label >> 1;
+    summary.counted += (label + 1) >> 1;
+    const Reals value = counted ? max(given, Real(-1)) : reals(0);
+    summary.least = min(value, summary.least), summary.most = max(value, summary.most);
+  });
+  return summary;
+}
+
 // A loss checks its target and needs the summaries. An op on a mask takes any non-zero value as on.
 inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& truth, bool is_for_loss) {
   const int64_t maps = layout.maps();
   const int pixels = layout.shape.pixels();
   Labels labels{layout, work.take<uint8_t>(maps * pixels), work.take<MapInfo>(maps), work.take<int>(maps)};
-  start_summaries(work.device, labels, truth.spacing);
+  start_summaries(work.device, labels, truth.spacing, truth.weight);
 
   const Array targets = truth.target, masks = truth.mask;
   const bool is_class_map = truth.is_class_map, is_mask_shared = truth.is_mask_shared;
@@ -98,24 +125,21 @@ inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& tr
     const int64_t sample = layout.sample(task.map), plane = layout.plane(task.map);
     const Array target = targets + (is_class_map ? sample : plane) * pixels;
     const Array mask = masks + (is_mask_shared ? sample : plane) * pixels;
-    const Real channel = layout.channel(task.map), largest = is_class_map ? Real(layout.channels - 1) : kInfinity;
+
     uint8_t* bytes = labels.of(task.map);
-    Ints on_count{}, counted_count{};
-    Mask is_wrong{};
-    each_span_of_run(task.index, pixels, [&](Span at) {
-      Reals value = target.data ? load_any(target, at) : reals(0);
-      Mask counted = at.active() & (value != ignored);
-      if (mask.data) counted &= load_any(mask, at) != 0;
-      Mask on = counted & (is_class_map ? value == channel : value != 0);
-      store(bytes, at, on ? ints(kOn) : counted ? ints(kOff) : ints(kIgnored));
-      on_count = on ? on_count + 1 : on_count;
-      counted_count = counted ? counted_count + 1 : counted_count;
-      is_wrong |= counted & !((value >= 0) & (value <= largest));
-    });
+    // The CPU gets a loop without branches for each of the two commonest cases.
+    RunSummary run;
+    if (!kIsGpu && !mask.data && !is_class_map && target.data && target.dtype == Dtype::kUInt8)
+      run = label_run(bytes, task.index, pixels, {target.data, Dtype::kUInt8, 1}, {}, ignored, -1);
+    else if (!kIsGpu && !mask.data && !is_class_map && target.data && target.dtype == Dtype::kFloat32)
+      run = label_run(bytes, task.index, pixels, {target.data, Dtype::kFloat32, 4}, {}, ignored, -1);
+    else
+      run = label_run(bytes, task.index, pixels, target, mask, ignored, is_class_map ? layout.channel(task.map) : -1);
     if (!is_for_loss) return;
 
+    const Mask is_wrong = (run.least < 0) | (run.most > (is_class_map ? Real(layout.channels - 1) : kInfinity));
     if (any(is_wrong)) flag(labels.faults + task.map, is_class_map ? kUnknownClass : kNegativeTarget);
-    const int on = lane_sum(on_count), counted = lane_sum(counted_count);
+    const int on = lane_sum(run.on), counted = lane_sum(run.counted);
     if (counted == 0) return;
     MapInfo* info = labels.info + task.map;
     once([&] { atomic_add(&info->on, on), atomic_add(&info->counted, counted); });
@@ -127,7 +151,7 @@ inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& tr
 }
 
 inline Labels read_mask(Workspace& work, const MaskCall& call, const Spacing& spacing = {{1, 1, 1}, {}}) {
-  return read_labels(work, call.layout, Truth{call.mask, {}, false, false, 0, spacing, {}}, false);
+  return read_labels(work, call.layout, Truth{call.mask, {}, {}, false, false, 0, spacing, {}}, false);
 }
 
 }  // namespace GEOSKEL_KERNELS

@@ -10,6 +10,12 @@ void launch(const Device& device, int64_t maps, int tasks_per_map, const Kernel&
   launch(device, maps, tasks_per_map, 0, kernel);
 }
 
+// For a launch too slight to be worth waking other CPU threads.
+inline Device alone(Device device) {
+  device.threads = 1;
+  return device;
+}
+
 template <class To = Real, class T, class At>
 __device__ inline Lanes<To> load(const T* base, const At& at) {
   return convert<To>(load_raw(base, at));
@@ -27,7 +33,15 @@ __device__ inline void store_once(T* at, T value) {
 
 template <class Body>
 __device__ inline void each_span(int first, int end, Body body) {
+  GEOSKEL_NO_UNROLL
   for (int i = first; i < end; i += kLanes) body(span(i, end));
+}
+
+// The same, for a short body in a hot loop: the CPU gets a copy of it that need not look for the end.
+template <class Body>
+__device__ inline void each_span_quickly(int first, int end, Body body) {
+  for (; !kIsGpu && first + kLanes <= end; first += kLanes) body(span(first));
+  each_span(first, end, body);
 }
 
 __device__ inline bool any(Mask mask) { return ballot(mask) != 0; }
@@ -98,11 +112,7 @@ __host__ __device__ inline int count_runs(int size) { return ceil_div(size, kRun
 
 template <class Body>
 __device__ inline void each_span_of_run(int run, int size, Body body) {
-  if (size - run * kRun >= kRun) {
-    for (int i = 0; i < kRun; i += kLanes) body(span(run * kRun + i));
-  } else {
-    each_span(run * kRun, size, body);
-  }
+  each_span_quickly(run * kRun, min((run + 1) * kRun, size), body);
 }
 
 }  // namespace GEOSKEL_KERNELS

@@ -18,6 +18,7 @@ struct Map {
   Array input;
   const uint8_t* labels;
   Real* gradient;  // null when nobody needs it
+  Real scale;      // the result's derivative by this map's value
   const MapInfo& info;
   int* faults;
   int pixels;
@@ -44,12 +45,28 @@ struct Map {
 
   // Takes the derivative by `raw`. A term's first pass must write every pixel.
   __device__ void write_gradient(Span at, Reals derivative) const {
-    if (gradient) store(gradient, at, accumulates ? load(gradient, at) + derivative : derivative);
+    if (gradient) store(gradient, at, accumulates ? load(gradient, at) + scale * derivative : scale * derivative);
   }
 
   template <class At>
   __device__ void add_gradient(const At& at, Reals derivative) const {
-    store(gradient, at, load(gradient, at) + derivative);
+    store(gradient, at, load(gradient, at) + scale * derivative);
+  }
+
+  // Calls body(map). The CPU gets a copy without branches for each of the two commonest kinds of input.
+  template <class Body>
+  __device__ void specialised(Body body) const {
+    const bool is_common = !kIsGpu && kIsFloat32 && input.element_bytes == 4;
+    const auto as_common = [&](bool with_logits) {
+      return Map{
+          {input.data, Dtype::kFloat32, 4}, labels, gradient, scale, info, faults, pixels, with_logits, accumulates};
+    };
+    if (is_common && has_logits)
+      body(as_common(true));
+    else if (is_common)
+      body(as_common(false));
+    else
+      body(*this);
   }
 
   template <class Body>
@@ -78,10 +95,12 @@ struct InputCheck {
 template <class Body>
 __device__ inline void Map::each_pixel(int run, Body body) const {
   InputCheck check;
-  each_span_of_run(run, pixels, [&](Span at) {
-    Pixels pixels = read(at);
-    check.see(pixels);
-    body(at, pixels);
+  specialised([&](const Map& map) {
+    each_span_of_run(run, pixels, [&](Span at) {
+      const Pixels pixels = map.read(at);
+      check.see(pixels);
+      body(at, pixels);
+    });
   });
   check.report(*this);
 }
@@ -90,6 +109,7 @@ struct Batch {
   Labels labels;
   Array input;
   Real* gradient;
+  Real share;  // of each map in the reduction
   bool has_logits, accumulates;
 
   __host__ __device__ Shape shape() const { return labels.layout.shape; }
@@ -101,6 +121,7 @@ struct Batch {
     return {input + labels.layout.plane(map) * pixels,
             labels.of(map),
             gradient ? gradient + map * pixels : nullptr,
+            share * labels.info[map].weight,
             labels.info[map],
             labels.faults + map,
             pixels,

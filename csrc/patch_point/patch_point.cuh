@@ -20,14 +20,14 @@ struct PatchStrips {
 
   __device__ int width_of(int strip) const { return min(width, shape.width - strip % counts.x * width); }
 
-  // Calls body(pixels' span, span within the strip's width) for each row in turn.
+  // Calls body(pixels' span) for each row, at the columns that `within` takes from the strip.
   template <class Body>
-  __device__ void each(int strip, Body body) const {
+  __device__ void each_row(int strip, Span within, Body body) const {
     const int front = strip / counts.x / counts.y * patch, top = strip / counts.x % counts.y * patch;
-    const int left = strip % counts.x * width, columns = width_of(strip);
+    const int left = strip % counts.x * width;
     for (int z = front; z < min(front + patch, shape.depth); ++z)
       for (int y = top; y < min(top + patch, shape.height); ++y)
-        each_span(0, columns, [&](Span at) { body(at + ((z * shape.height + y) * shape.width + left), at); });
+        body(within + ((z * shape.height + y) * shape.width + left));
   }
 };
 
@@ -42,13 +42,17 @@ inline void add_patch_point(Loss& loss, Real weight, int64_t patch_size, Real th
     const int width = strips.width_of(task.index);
     Real *surplus = task.scratch, *signs = task.scratch + strips.width;
 
-    each_span(0, width, [&](Span column) { store(surplus, column, reals(0)); });
     InputCheck check;
-    strips.each(task.index, [&](Span at, Span column) {
-      const Pixels pixels = map.read(at);
-      check.see(pixels);
-      Reals excess = pixels.raw > confident ? (pixels.on ? -pixels.rest : pixels.p) : -ones_where(pixels.on);
-      store(surplus, column, load(surplus, column) + excess);
+    map.specialised([&](const Map& map) {
+      each_span_quickly(0, width, [&](Span columns) {
+        Reals sum{};
+        strips.each_row(task.index, columns, [&](Span at) {
+          const Pixels pixels = map.read(at);
+          check.see(pixels);
+          sum += pixels.raw > confident ? (pixels.on ? -pixels.rest : pixels.p) : -ones_where(pixels.on);
+        });
+        store(surplus, columns, sum);
+      });
     });
     check.report(map);
     sync_lanes();
@@ -69,9 +73,14 @@ inline void add_patch_point(Loss& loss, Real weight, int64_t patch_size, Real th
     if (!map.gradient) return;
 
     sync_lanes();
-    strips.each(task.index, [&](Span at, Span column) {
-      const Pixels pixels = map.read(at);
-      map.write_gradient(at, pixels.raw > confident ? load(signs, column) * pixels.slope : reals(0));
+    map.specialised([&](const Map& map) {
+      each_span_quickly(0, width, [&](Span columns) {
+        const Reals sign = load(signs, columns);
+        strips.each_row(task.index, columns, [&](Span at) {
+          const Pixels pixels = map.read(at);
+          map.write_gradient(at, pixels.raw > confident ? sign * pixels.slope : reals(0));
+        });
+      });
     });
   });
 }

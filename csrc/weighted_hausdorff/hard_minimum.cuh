@@ -14,14 +14,14 @@ struct Larger {
   }
 };
 
-// Each target's best pixel and its distance. Several targets can share one, so their distances are added up
-// in fixed point, where the order does not matter. Only the winners' entries of `wins` and `totals` are ever
-// touched.
+// Each target's best pixel and its distance. Several targets can share a pixel, so one of them, whichever is its
+// last `owner`, collects their number and their distances: in fixed point, where the order does not matter.
 struct Winners {
   int* pixels;
   Real* distances;
   int* wins;
   int64_t* totals;
+  int* owners;  // for each pixel, but only the winners' entries are ever touched
 };
 
 inline void add_winners_gradient(const Device& device, Batch batch, PointLists targets, Winners winners, Cost any_cost,
@@ -33,11 +33,12 @@ inline void add_winners_gradient(const Device& device, Batch batch, PointLists t
 
   launch(device, batch.maps(), tasks, [=] __device__(Task task) {
     const double ticks = ticks_per_unit(batch.labels.info[task.map]);
-    const int64_t list = task.map * targets.capacity, plane = task.map * pixels;
+    const int64_t list = task.map * targets.capacity;
     each_group(task, tasks, targets.counts[task.map], kLanes, [&](Span at) {
       const auto tally = [&](Int pixel, Real distance) {
-        atomic_add(winners.wins + plane + pixel, 1);
-        if (distance > 0) atomic_add(winners.totals + plane + pixel, int64_t(distance * ticks));
+        const int64_t owner = list + winners.owners[task.map * pixels + pixel];
+        atomic_add(winners.wins + owner, 1);
+        if (distance > 0) atomic_add(winners.totals + owner, int64_t(distance * ticks));
       };
       each_lane(at.active(), tally, load<Int>(winners.pixels + list, at), load(winners.distances + list, at));
     });
@@ -46,17 +47,15 @@ inline void add_winners_gradient(const Device& device, Batch batch, PointLists t
   launch(device, batch.maps(), tasks, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     const Cost cost = any_cost.in(map.info);
-    const double ticks = ticks_per_unit(map.info);
-    const int64_t plane = task.map * pixels;
+    const double unit = 1 / ticks_per_unit(map.info);
+    const int64_t list = task.map * targets.capacity;
     each_group(task, tasks, map.info.on, kLanes, [&](Span at) {
-      const Ints winner = load<Int>(winners.pixels + task.map * targets.capacity, at);
-      const Pixels won = map.read(Scattered{winner, at.active()});
-      const auto apply = [&](Int pixel, Real slope) {
-        const int wins = atomic_exchange(winners.wins + plane + pixel, 0);  // the first to arrive acts for all
-        if (wins)
-          map.gradient[pixel] += slope * Real(winners.totals[plane + pixel] / ticks + wins * double(cost.offset()));
-      };
-      each_lane(at.active(), apply, winner, cost.slope(won.p) * won.slope * (weight / Real(map.info.on)));
+      const Scattered owned{load<Int>(winners.pixels + list, at), load<Int>(winners.wins + list, at) > 0};
+      const Pixels won = map.read(owned);
+      const Reals total = convert<Real>(load<double>(winners.totals + list, at) * unit +
+                                        load<double>(winners.wins + list, at) * double(cost.offset()));
+      const Reals derivative = cost.slope(won.p) * won.slope * (weight / Real(map.info.on)) * total;
+      map.add_gradient(owned, max(derivative, -kHuge / 4));
     });
   });
 }
@@ -72,10 +71,9 @@ inline void add_hard_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
     return any_cost.confidence(map.read(at));
   };
   const Survey peaks = survey(work, batch, tiling, -kInfinity, confidence, Larger());
-  Winners winners{};
-  if (batch.gradient)
-    winners = {work.take<int>(maps * targets.capacity), work.take<Real>(maps * targets.capacity),
-               work.take<int>(maps * batch.shape().pixels()), work.take<int64_t>(maps * batch.shape().pixels())};
+  const int64_t size = batch.gradient ? maps * targets.capacity : 0;
+  const Winners winners{work.take<int>(size), work.take<Real>(size), work.take<int>(size), work.take<int64_t>(size),
+                        work.take<int>(size ? maps * batch.shape().pixels() : 0)};
 
   Real* parts = loss.parts(tasks);
   launch(work.device, maps, tasks, [=] __device__(Task task) {
@@ -108,13 +106,15 @@ inline void add_hard_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
       total.add(at.active() ? best : reals(0));
       if (!map.gradient) return;
 
-      store(winners.pixels + task.map * targets.capacity, at, winner);
-      store(winners.distances + task.map * targets.capacity, at, distance);
-      const auto clear = [&](Int pixel) {
-        atomic_store(winners.wins + task.map * map.pixels + pixel, 0);
-        atomic_store(winners.totals + task.map * map.pixels + pixel, int64_t(0));
+      const int64_t list = task.map * targets.capacity;
+      store(winners.pixels + list, at, winner);
+      store(winners.distances + list, at, distance);
+      store(winners.wins + list, at, ints(0));
+      store(winners.totals + list, at, ints(0));
+      const auto claim = [&](Int pixel, Int target) {
+        atomic_store(winners.owners + task.map * map.pixels + pixel, int(target));
       };
-      each_lane(at.active(), clear, winner);
+      each_lane(at.active(), claim, winner, at.index());
     });
     store_once(parts + task.flat, lane_sum(total.sum) * weight / Real(max(points.count, 1)));
   });

@@ -1,0 +1,49 @@
+"""Extra memory is linear in the pixels, whatever the target, and does not grow from step to step."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from cases import each_loss, function
+
+
+def peak_and_kept(work, device):
+    """Bytes taken from torch's allocator: the most at once, and at the end."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return torch.cuda.max_memory_allocated() - before, torch.cuda.memory_allocated() - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        work()
+    events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
+    totals = torch.tensor(
+        [0, *(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))]
+    ).cumsum(0)
+    return totals.max().item(), totals[-1].item()
+
+
+def in_new_thread(work):
+    """Each thread has a workspace cache of its own, and a warm one would hide what a call takes."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+@each_loss
+@pytest.mark.parametrize("shape", [(2, 1, 128, 128), (1, 2, 40, 40, 40)], ids=str)
+def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
+    input = torch.rand(shape, device=real_device, requires_grad=True)
+    target = torch.rand(shape, device=real_device) < 0.01
+    options = {"iter_": 10} if loss == "cldice" else {}
+
+    def step():
+        torch.autograd.grad(function(loss)(input, target, **options), input)
+
+    def measure():
+        return peak_and_kept(step, real_device), peak_and_kept(lambda: [step() for _ in range(3)], real_device)
+
+    (peak, _), (_, growth) = in_new_thread(measure)
+    assert 4 * input.numel() <= peak <= 64 * input.numel()
+    assert growth == 0
