@@ -15,7 +15,16 @@ from toolchain import Torch, cuda_architectures, find_nvcc, gencode_flags, host_
 ROOT = Path(__file__).resolve().parent.parent
 STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 HOST_FLAGS = ["-fPIC", "-fvisibility=hidden"]
-CPU_FLAGS = ["-x", "c++", "-O3", "-fno-math-errno", "-ffp-contract=fast", "-fno-strict-aliasing", "-Wno-psabi"]
+CPU_FLAGS = [
+    "-x",
+    "c++",
+    "-O3",
+    "-fno-tree-vectorize",
+    "-fno-math-errno",
+    "-ffp-contract=fast",
+    "-fno-strict-aliasing",
+    "-Wno-psabi",
+]
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
 X86_INSTRUCTION_SETS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]}
 

@@ -7,6 +7,9 @@
 #include <immintrin.h>
 #endif
 
+#define GEOSKEL_UNROLL _Pragma("GCC unroll 16")
+#define GEOSKEL_NO_UNROLL _Pragma("GCC unroll 1")
+
 // GEOSKEL_X86(min) names the intrinsic for this register width and precision, such as _mm512_min_ps.
 #define GEOSKEL_JOIN_(a, b, c) a##b##c
 #define GEOSKEL_JOIN(a, b, c) GEOSKEL_JOIN_(a, b, c)

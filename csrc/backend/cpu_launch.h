@@ -5,9 +5,6 @@
 
 #include "backend/cpu_lanes.h"
 
-#define GEOSKEL_UNROLL _Pragma("GCC unroll 16")
-#define GEOSKEL_NO_UNROLL
-
 namespace GEOSKEL_KERNELS {
 
 constexpr int kTeam = 1;
@@ -62,6 +59,12 @@ void launch(const Device& device, int64_t maps, int tasks_per_map, int scratch_s
     on_each_thread(device, queue.drain, &queue);
   else
     queue.drain(0, 1, &queue);
+}
+
+// These two differ from `launch` on CUDA alone.
+template <class Kernel>
+void launch_lines(const Device& device, int64_t maps, int tasks_per_map, int scratch_size, const Kernel& kernel) {
+  launch(device, maps, tasks_per_map, scratch_size, kernel);
 }
 
 template <class Kernel>

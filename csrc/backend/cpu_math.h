@@ -49,10 +49,10 @@ inline Reals exp(Reals x) {
   Reals bounded = min(max(x, -kLimit), kLimit), shifted = bounded * (1 / kLog2) + kRounder;
   Reals whole = shifted - kRounder, part = bounded - whole * kLog2High - whole * kLog2Low;
   double coefficient = 1;
-#pragma GCC unroll 16
+  GEOSKEL_UNROLL
   for (int k = 2; k <= kDegree; ++k) coefficient /= k;
   Reals series = reals(coefficient);
-#pragma GCC unroll 16
+  GEOSKEL_UNROLL
   for (int k = kDegree; k > 0; --k) series = series * part + Real(coefficient *= k);
   return x > -kLimit ? series * Reals((Ints(shifted) + kExponentBias) << kMantissaBits) : 0;
 }
@@ -63,7 +63,7 @@ inline Reals log(Reals x) {
   Ints exponent = (Ints(x) - Ints(reals(0.70710678))) >> kMantissaBits;
   Reals m = Reals(Ints(x) - (exponent << kMantissaBits)), ratio = (m - 1) / (m + 1), square = ratio * ratio;
   Reals series = reals(Real(2) / (2 * kTerms - 1));
-#pragma GCC unroll 16
+  GEOSKEL_UNROLL
   for (int k = kTerms - 2; k >= 0; --k) series = series * square + Real(2) / (2 * k + 1);
   return ratio * series + convert<Real>(exponent) * kLog2;
 }

@@ -82,14 +82,21 @@ inline void store_raw(T* base, const Scattered& at, Lanes<T> value) {
 // A span whose elements lie `stride` apart.
 inline Reals load_strided(const Real* base, Span at, int stride) {
   Reals gathered{};
-  for (int lane = 0; lane < kLanes; ++lane)
-    if (lane < at.count) gathered[lane] = base[(at.first + lane) * stride];
+#if defined(__AVX512F__) && !defined(GEOSKEL_FLOAT64)
+  gathered = _mm512_mask_i32gather_ps(gathered, ballot(at.active()), __m512i(at.index() * stride), base, sizeof(Real));
+#else
+  const int count = min(at.count, kLanes);
+  GEOSKEL_NO_UNROLL
+  for (int lane = 0; lane < count; ++lane) gathered[lane] = base[(at.first + lane) * stride];
+#endif
   return gathered;
 }
 
 template <class T>
 inline void store_strided(T* base, Span at, int stride, Lanes<T> value) {
-  for (int lane = 0; lane < min(at.count, kLanes); ++lane) base[(at.first + lane) * stride] = value[lane];
+  const int count = min(at.count, kLanes);
+  GEOSKEL_NO_UNROLL
+  for (int lane = 0; lane < count; ++lane) base[(at.first + lane) * stride] = value[lane];
 }
 
 // Stores the chosen lanes side by side.

@@ -3,6 +3,9 @@
 
 #include <cuda_runtime.h>
 
+#define GEOSKEL_UNROLL _Pragma("unroll")
+#define GEOSKEL_NO_UNROLL _Pragma("unroll 1")
+
 namespace GEOSKEL_KERNELS {
 
 constexpr bool kIsGpu = true;

@@ -6,9 +6,6 @@
 
 #include "backend/cuda_lanes.cuh"
 
-#define GEOSKEL_UNROLL _Pragma("unroll")
-#define GEOSKEL_NO_UNROLL _Pragma("unroll 1")
-
 extern __shared__ float4 geoskel_shared_memory[];
 
 namespace GEOSKEL_KERNELS {
@@ -52,18 +49,21 @@ void launch_blocks(const Device& device, int64_t blocks, int warps, Grid grid, c
 
 template <class Kernel>
 void launch(const Device& device, int64_t maps, int tasks_per_map, int scratch_size, const Kernel& kernel) {
-  constexpr int kWarps = 4, kSpillWarps = 2048;
-  Grid grid{maps * tasks_per_map, tasks_per_map, scratch_size, nullptr};
-  int64_t scratch_bytes = scratch_size * int64_t(sizeof(Real));
-  if (scratch_bytes <= kSharedBytes) {
-    int warps = scratch_bytes * kWarps <= kSharedBytes ? kWarps : int(kSharedBytes / scratch_bytes);
-    launch_blocks<false, false>(device, ceil_div(grid.tasks, warps), warps, grid, kernel);
-  } else {
-    Workspace work(device);
-    int64_t blocks = min(grid.tasks, int64_t(kSpillWarps));
-    grid.spill = work.take<Real>(blocks * scratch_size);
-    launch_blocks<false, true>(device, blocks, 1, grid, kernel);
-  }
+  constexpr int kMostWarps = 4;
+  const Grid grid{maps * tasks_per_map, tasks_per_map, scratch_size, nullptr};
+  const int warps = min(kSharedBytes / max(scratch_size * int(sizeof(Real)), 1), kMostWarps);
+  launch_blocks<false, false>(device, ceil_div(grid.tasks, warps), warps, grid, kernel);
+}
+
+// For scratch that grows with the map's side.
+template <class Kernel>
+void launch_lines(const Device& device, int64_t maps, int tasks_per_map, int scratch_size, const Kernel& kernel) {
+  constexpr int64_t kSpillWarps = 2048;
+  if (scratch_size * sizeof(Real) <= kSharedBytes) return launch(device, maps, tasks_per_map, scratch_size, kernel);
+  Workspace work(device);
+  const int64_t blocks = min(maps * tasks_per_map, kSpillWarps);
+  const Grid grid{maps * tasks_per_map, tasks_per_map, scratch_size, work.take<Real>(blocks * scratch_size)};
+  launch_blocks<false, true>(device, blocks, 1, grid, kernel);
 }
 
 template <class Kernel>

@@ -22,9 +22,9 @@ struct MapInfo {
   Real overhang;          // how far a point target lies outside that box
   Real weight;            // of the map's class
 
+  __device__ Vec3<int> box() const { return {stop.z + start.z, stop.y + start.y, stop.x + start.x}; }
   __device__ Real diagonal() const {
-    if (counted == 0) return 1;
-    return sqrt(squared_length(spacing, Real(stop.z + start.z), Real(stop.y + start.y), Real(stop.x + start.x)));
+    return counted ? sqrt(squared_length(spacing, Real(box().z), Real(box().y), Real(box().x))) : 1;
   }
   __device__ Real per_pixel() const { return 1 / Real(max(counted, 1)); }
 };
@@ -38,9 +38,10 @@ struct Labels {
   __device__ uint8_t* of(int64_t map) const { return bytes + map * layout.shape.pixels(); }
 };
 
-inline void start_summaries(const Device& device, Labels labels, Spacing given, Array weights) {
+inline void start_summaries(const Device& device, Labels labels, Spacing given, Array weights, bool may_ignore) {
   launch(alone(device), labels.layout.maps(), 1, [=] __device__(Task task) {
-    const int axes = labels.layout.shape.axes;
+    const Shape shape = labels.layout.shape;
+    const int axes = shape.axes;
     Vec3<Real> spacing{Real(given.shared.z), Real(given.shared.y), Real(given.shared.x)};
     store_once(labels.faults + task.map, 0);
     if (given.per_sample.data) {
@@ -58,32 +59,47 @@ inline void start_summaries(const Device& device, Labels labels, Spacing given, 
     const Real weight =
         weights.data ? read_any(weights, labels.layout.channel(task.map) - labels.layout.first_channel) : 1;
     constexpr int kFar = 1 << 30;
-    store_once(labels.info + task.map, MapInfo{spacing, 0, 0, {-kFar, -kFar, -kFar}, {0, 0, 0}, 0, weight});
+    MapInfo info{spacing, 0, shape.pixels(), {0, 0, 0}, {shape.depth, shape.height, shape.width}, 0, weight};
+    if (may_ignore) info.start = {-kFar, -kFar, -kFar}, info.stop = {0, 0, 0};
+    store_once(labels.info + task.map, info);
   });
 }
 
 // Grows the map's box to hold the counted pixels among [first, end).
-__device__ inline void grow_box(MapInfo* info, const uint8_t* bytes, Shape shape, int first, int end, bool is_solid) {
+__device__ inline void grow_box(MapInfo* info, const uint8_t* bytes, Shape shape, int first, int end) {
   Vec3<int> low{shape.depth, shape.height, shape.width}, high{0, 0, 0};
+  Ints lefts = ints(shape.width), rights{};
   for (int row = first / shape.width; row * shape.width < end; ++row) {
-    int origin = row * shape.width, left = max(first - origin, 0), right = min(end - origin, shape.width);
-    if (!is_solid) {
-      Ints lefts = ints(shape.width), rights{};
-      each_span(left, right, [&](Span at) {
-        Mask counted = load<Int>(bytes + origin, at) != kIgnored;
-        lefts = counted ? min(lefts, at.index()) : lefts;
-        rights = counted ? at.index() + 1 : rights;
-      });
-      left = lane_min(lefts), right = lane_max(rights);
-      if (right == 0) continue;
-    }
-    int z = shape.is_deep() ? row / shape.height : 0, y = row - z * shape.height;
-    low = {min(low.z, z), min(low.y, y), min(low.x, left)};
-    high = {max(high.z, z + 1), max(high.y, y + 1), max(high.x, right)};
+    const int origin = row * shape.width;
+    Mask has_counted{};
+    each_span(max(first - origin, 0), min(end - origin, shape.width), [&](Span at) {
+      const Mask counted = load<Int>(bytes + origin, at) != kIgnored;
+      lefts = counted ? min(lefts, at.index()) : lefts;
+      rights = counted ? max(rights, at.index() + 1) : rights;
+      has_counted |= counted;
+    });
+    if (!any(has_counted)) continue;
+    const int z = shape.is_deep() ? row / shape.height : 0, y = row - z * shape.height;
+    low.z = min(low.z, z), low.y = min(low.y, y), high.z = z + 1, high.y = max(high.y, y + 1);
   }
+  low.x = lane_min(lefts), high.x = lane_max(rights);
   once([&] {
     atomic_max(&info->start.z, -low.z), atomic_max(&info->start.y, -low.y), atomic_max(&info->start.x, -low.x);
     atomic_max(&info->stop.z, high.z), atomic_max(&info->stop.y, high.y), atomic_max(&info->stop.x, high.x);
+  });
+}
+
+inline void find_boxes(const Device& device, Labels labels) {
+  constexpr int kPixels = 8 * kRun;  // fewer tasks, to contend less for the atomics
+  const Shape shape = labels.layout.shape;
+  launch(device, labels.layout.maps(), ceil_div(shape.pixels(), kPixels), [=] __device__(Task task) {
+    MapInfo* info = labels.info + task.map;
+    if (info->counted < shape.pixels()) {
+      grow_box(info, labels.of(task.map), shape, task.index * kPixels, min((task.index + 1) * kPixels, shape.pixels()));
+    } else if (task.index == 0) {
+      store_once(&info->start, {0, 0, 0});
+      store_once(&info->stop, {shape.depth, shape.height, shape.width});
+    }
   });
 }
 
@@ -116,7 +132,9 @@ inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& tr
   const int64_t maps = layout.maps();
   const int pixels = layout.shape.pixels();
   Labels labels{layout, work.take<uint8_t>(maps * pixels), work.take<MapInfo>(maps), work.take<int>(maps)};
-  start_summaries(work.device, labels, truth.spacing, truth.weight);
+  const bool holds_ignore_index = truth.target.data && (truth.target.dtype != Dtype::kUInt8 || truth.ignore_index >= 0);
+  const bool may_ignore = is_for_loss && (truth.mask.data || holds_ignore_index);
+  start_summaries(work.device, labels, truth.spacing, truth.weight, may_ignore);
 
   const Array targets = truth.target, masks = truth.mask;
   const bool is_class_map = truth.is_class_map, is_mask_shared = truth.is_mask_shared;
@@ -139,14 +157,13 @@ inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& tr
 
     const Mask is_wrong = (run.least < 0) | (run.most > (is_class_map ? Real(layout.channels - 1) : kInfinity));
     if (any(is_wrong)) flag(labels.faults + task.map, is_class_map ? kUnknownClass : kNegativeTarget);
-    const int on = lane_sum(run.on), counted = lane_sum(run.counted);
-    if (counted == 0) return;
-    MapInfo* info = labels.info + task.map;
-    once([&] { atomic_add(&info->on, on), atomic_add(&info->counted, counted); });
-    const int first = task.index * kRun, end = min(first + kRun, pixels);
-    sync_lanes();
-    grow_box(info, bytes, layout.shape, first, end, counted == end - first);
+    const int on = lane_sum(run.on), uncounted = min(kRun, pixels - task.index * kRun) - lane_sum(run.counted);
+    once([&] {
+      if (on) atomic_add(&labels.info[task.map].on, on);
+      if (uncounted) atomic_add(&labels.info[task.map].counted, -uncounted);
+    });
   });
+  if (may_ignore) find_boxes(work.device, labels);
   return labels;
 }
 

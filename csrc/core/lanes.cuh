@@ -77,8 +77,16 @@ struct CompensatedSum {
 };
 
 __device__ inline Real sum_of(const Real* values, int size) {
+  constexpr int kBatch = 8;  // loads in flight
   CompensatedSum total;
-  each_span(0, size, [&](Span at) { total.add(load(values, at)); });
+  int first = 0;
+  for (; first + kBatch * kLanes <= size; first += kBatch * kLanes) {
+    Reals batch{};
+    GEOSKEL_UNROLL
+    for (int i = 0; i < kBatch; ++i) batch += load(values, span(first + i * kLanes));
+    total.add(batch);
+  }
+  each_span(first, size, [&](Span at) { total.add(load(values, at)); });
   return lane_sum(total.sum);
 }
 

@@ -65,17 +65,18 @@ struct DistanceMaps {
 template <bool kIndices>
 void solve_plane(const Device& device, Columns columns, DistanceMaps out) {
   const Shape shape = out.labels.layout.shape;
-  launch(device, out.labels.layout.maps(), shape.height, Line<kIndices>::scratch_size(shape.width),
-         [=] __device__(Task task) {
-           const Vec3<Real> spacing = out.labels.info[task.map].spacing;
-           const Line<kIndices> line(task, columns, task.index, 0, shape.width, spacing.y / spacing.x);
-           const DistanceRow row = out.row(task);
-           line.envelope.each([&](Span at, const Lowest& lowest) {
-             row.write(at, lowest.value);
-             if (kIndices)
-               row.write_index(at, lowest.value, line.site(at, lowest) * shape.width + convert<Int>(lowest.winner));
-           });
-         });
+  launch_lines(device, out.labels.layout.maps(), shape.height, Line<kIndices>::scratch_size(shape.width),
+               [=] __device__(Task task) {
+                 const Vec3<Real> spacing = out.labels.info[task.map].spacing;
+                 const Line<kIndices> line(task, columns, task.index, 0, shape.width, spacing.y / spacing.x);
+                 const DistanceRow row = out.row(task);
+                 line.envelope.each([&](Span at, const Lowest& lowest) {
+                   row.write(at, lowest.value);
+                   if (kIndices)
+                     row.write_index(at, lowest.value,
+                                     line.site(at, lowest) * shape.width + convert<Int>(lowest.winner));
+                 });
+               });
 }
 
 template <bool kIndices>
@@ -85,32 +86,33 @@ void solve_volume(Workspace& work, Columns columns, DistanceMaps out) {
   Real* heights = out.site == kOn ? out.distances : work.take<Real>(size);
   int* site_rows = kIndices ? work.take<int>(size) : nullptr;
 
-  launch(work.device, maps, shape.depth * shape.width, Line<kIndices>::scratch_size(shape.height),
-         [=] __device__(Task task) {
-           const Vec3<Real> spacing = out.labels.info[task.map].spacing;
-           const int z = task.index / shape.width, x = task.index % shape.width;
-           const int64_t origin = task.map * shape.pixels() + z * shape.height * shape.width + x;
-           const Line<kIndices> line(task, columns, z, x * shape.height, shape.height, spacing.z / spacing.y);
-           line.envelope.each([&](Span at, const Lowest& lowest) {
-             store_strided(heights + origin, at, shape.width, lowest.value * square(spacing.y / spacing.x));
-             if (kIndices)
-               store_strided(site_rows + origin, at, shape.width,
-                             convert<int>(line.site(at, lowest) * shape.height + convert<Int>(lowest.winner)));
-           });
-         });
+  launch_lines(work.device, maps, shape.depth * shape.width, Line<kIndices>::scratch_size(shape.height),
+               [=] __device__(Task task) {
+                 const Vec3<Real> spacing = out.labels.info[task.map].spacing;
+                 const int z = task.index / shape.width, x = task.index % shape.width;
+                 const int64_t origin = task.map * shape.pixels() + z * shape.height * shape.width + x;
+                 const Line<kIndices> line(task, columns, z, x * shape.height, shape.height, spacing.z / spacing.y);
+                 line.envelope.each([&](Span at, const Lowest& lowest) {
+                   store_strided(heights + origin, at, shape.width, lowest.value * square(spacing.y / spacing.x));
+                   if (kIndices)
+                     store_strided(site_rows + origin, at, shape.width,
+                                   convert<int>(line.site(at, lowest) * shape.height + convert<Int>(lowest.winner)));
+                 });
+               });
 
-  launch(work.device, maps, shape.depth * shape.height, Envelope::scratch_size(shape.width), [=] __device__(Task task) {
-    const int64_t origin = task.flat * shape.width;
-    const Envelope envelope(task.scratch, shape.width, [&](Span at) { return load(heights + origin, at); });
-    const DistanceRow row = out.row(task);
-    envelope.each([&](Span at, const Lowest& lowest) {
-      row.write(at, lowest.value);
-      if (!kIndices) return;
-      const Ints x = convert<Int>(lowest.winner);
-      const Ints site_row = load<Int>(site_rows + origin, Scattered{x, at.active() & (lowest.value < kInfinity)});
-      row.write_index(at, lowest.value, site_row * shape.width + x);
-    });
-  });
+  launch_lines(
+      work.device, maps, shape.depth * shape.height, Envelope::scratch_size(shape.width), [=] __device__(Task task) {
+        const int64_t origin = task.flat * shape.width;
+        const Envelope envelope(task.scratch, shape.width, [&](Span at) { return load(heights + origin, at); });
+        const DistanceRow row = out.row(task);
+        envelope.each([&](Span at, const Lowest& lowest) {
+          row.write(at, lowest.value);
+          if (!kIndices) return;
+          const Ints x = convert<Int>(lowest.winner);
+          const Ints site_row = load<Int>(site_rows + origin, Scattered{x, at.active() & (lowest.value < kInfinity)});
+          row.write_index(at, lowest.value, site_row * shape.width + x);
+        });
+      });
 }
 
 // Each pixel's distance to the nearest on pixel; if `is_signed`, less its distance to the nearest off pixel.

@@ -36,7 +36,7 @@ inline void add_patch_point(Loss& loss, Real weight, int64_t patch_size, Real th
   const PatchStrips strips(batch.shape(), patch_size);
   const int tasks = strips.counts.z * strips.counts.y * strips.counts.x;
   Real* parts = loss.parts(tasks);
-  launch(loss.call.device, batch.maps(), tasks, 2 * strips.width, [=] __device__(Task task) {
+  launch_lines(loss.call.device, batch.maps(), tasks, 2 * strips.width, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     const Real confident = map.raw_at(threshold);
     const int width = strips.width_of(task.index);

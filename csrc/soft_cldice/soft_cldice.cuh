@@ -112,7 +112,7 @@ inline void write_gradient(const Device& device, Chunk chunk, const Slopes* slop
 // caches.
 inline int64_t maps_at_once(const Batch& batch, const PaddedGrid& grid, int planes) {
   const double bytes_per_map = double(grid.stride()) * (4 * planes + 2);
-  const double budget = min(48.0 * batch.maps() * grid.shape.pixels(), kIsGpu ? 1e18 : 8e6);
+  const double budget = min(48.0 * batch.maps() * grid.shape.pixels(), kIsGpu ? 1e18 : 4e6);
   return min(max(int64_t(budget / bytes_per_map), int64_t(1)), batch.maps());
 }
 

@@ -39,6 +39,7 @@ struct Square {
 
   template <class Body>
   __device__ void each(Body body) const {
+    GEOSKEL_NO_UNROLL
     for (int cell = 0; cell < rows * kSide; cell += kLanes) body(cell, at(cell));
   }
 };

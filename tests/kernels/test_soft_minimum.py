@@ -1,8 +1,10 @@
 """The far-field expansion's error bound, on maps large enough to use it. The first term would hide errors."""
 
+import itertools
+
 import pytest
 import torch
-from cases import blobs, value_and_gradient
+from cases import blobs, moved, value_and_gradient
 
 from geoskel_ops import functional, reference
 
@@ -31,8 +33,10 @@ KINDS = ["untrained", "trained", "uniform", "zero", "constant", "binary", "ramp"
 
 def check_second_term(device, input, target, mask=None, **options):
     def second(module, on, dtype):
-        moved = [points.to(on) for points in target] if isinstance(target, list) else target.to(on)
-        arguments = (input.to(on, dtype), moved, None if mask is None else mask.to(on))
+        given = target
+        if isinstance(target, list):  # repeats do not change the mean, and would slow the reference
+            given = [points.unique(dim=0) if module is reference else points for points in target]
+        arguments = (input.to(on, dtype), moved(given, on), None if mask is None else mask.to(on))
         return value_and_gradient(lambda *given: module.weighted_hausdorff_terms(*given, **options)[1], *arguments)
 
     value, gradient = second(functional, device, torch.float32)
@@ -48,6 +52,11 @@ def few_targets(shape, count=6):
     return target
 
 
+def repeated(target):
+    """The target's points, each often enough that the map no longer takes the exact sum."""
+    return [target.nonzero()[:, -3 if target.dim() == 5 else -2 :].repeat(33 // int(target.sum()) + 1, 1)]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("soft_min", [-0.1, -1, -2.5, -9, -20])
 @pytest.mark.parametrize(
@@ -55,7 +64,7 @@ def few_targets(shape, count=6):
 )
 def test_error_bound(kind, soft_min, shape, spacing, real_device):
     target = few_targets(shape, 3)
-    check_second_term(real_device, prediction(kind, target), target, soft_min=soft_min, spacing=spacing)
+    check_second_term(real_device, prediction(kind, target), repeated(target), soft_min=soft_min, spacing=spacing)
 
 
 @pytest.mark.parametrize("kind", ["untrained", "trained", "rim"])
@@ -63,7 +72,7 @@ def test_error_bound(kind, soft_min, shape, spacing, real_device):
 @pytest.mark.parametrize("shape", [(1030, 770), (17, 3000), (1, 1, 130, 70, 100)], ids=str)
 def test_many_levels(kind, soft_min, shape, real_device):
     target = few_targets(shape, 2)
-    check_second_term(real_device, prediction(kind, target), target, soft_min=soft_min)
+    check_second_term(real_device, prediction(kind, target), repeated(target), soft_min=soft_min)
 
 
 @pytest.mark.parametrize("soft_min", [-1, -9])
@@ -75,12 +84,39 @@ def test_many_targets(soft_min, real_device):
 @pytest.mark.parametrize("soft_min", [-1, -9])
 @pytest.mark.parametrize("level", [0.2, 0.5, 0.7])
 def test_single_pixels_left_by_a_mask(soft_min, level, real_device):
-    """The error at one pixel, with no neighbours to cancel it."""
-    for _ in range(8):
-        target = few_targets((256, 256), 1)
-        mask = few_targets((256, 256), 3) | target
-        mask[0, 0] = mask[-1, -1] = True
-        check_second_term(real_device, torch.full((256, 256), level).where(~target, 0), target, mask, soft_min=soft_min)
+    """Only cells' corners count: the interpolation is worst there, and no neighbour cancels its error."""
+    for side, offset in itertools.product((16, 32, 64), (-9, 8)):
+        target = torch.zeros(256, 256, dtype=torch.bool)
+        target[128 + offset, 128 - side // 2] = True
+        mask = target.clone()
+        mask[::side, ::side] = mask[-1, -1] = True
+        input = torch.full((256, 256), level).where(~target, 0)
+        check_second_term(real_device, input, repeated(target), mask, soft_min=soft_min)
+
+
+@pytest.mark.parametrize(("soft_min", "spacing"), [(-0.3, None), (-1, None), (-1, (1, 1.4)), (-4, None), (-9, None)])
+@pytest.mark.parametrize("brightness", [0.9, 1.0])
+def test_clusters_of_targets(soft_min, spacing, brightness, real_device):
+    """Filled targets, far from a few bright pixels. The mask keeps the reference's work small."""
+    target = torch.zeros(32, 2000, dtype=torch.bool)
+    target[:, 900 : 960 if soft_min > -4 else 1020] = True
+    bright = few_targets(target.shape, 300) & ~target
+    input = (bright * brightness).where(~target, 0.01)
+    check_second_term(real_device, input, target, target | bright, soft_min=soft_min, spacing=spacing)
+
+
+def test_clusters_on_every_backend(device):
+    target = torch.zeros(16, 520, dtype=torch.bool)
+    target[:, 10:90] = True
+    bright = few_targets(target.shape, 100)
+    check_second_term(device, bright * 0.95, target, target | bright, soft_min=-1.5)
+
+
+@pytest.mark.parametrize("soft_min", [-1, -9, -40])
+@pytest.mark.parametrize("shape", [(700, 1001), (3, 2**20), (2**16, 3), (1, 1, 300, 7, 5)], ids=str)
+def test_few_targets_on_large_maps(soft_min, shape, real_device):
+    target = few_targets(shape, 2)
+    check_second_term(real_device, prediction("trained", target), target, soft_min=soft_min)
 
 
 @pytest.mark.parametrize(

@@ -102,10 +102,35 @@ struct Pyramid {
            cell.x < along(shape.width, cell.level);
   }
 
-  __device__ Real* of(int64_t map, Cell cell) const {
+  // Among the cells of all levels, the lowest first.
+  __device__ int number(Cell cell) const {
     int index = (cell.z * along(shape.height, cell.level) + cell.y) * along(shape.width, cell.level) + cell.x;
     for (int level = 0; level < cell.level; ++level) index += count(level);
-    return coefficients + (map * cells + index) * cell_size();
+    return index;
+  }
+
+  __device__ Cell numbered(int index) const {
+    int level = 0;
+    while (index >= count(level)) index -= count(level++);
+    return numbered(level, index);
+  }
+
+  __device__ Real* of(int64_t map, Cell cell) const {
+    return coefficients + (map * cells + number(cell)) * cell_size();
+  }
+
+  // Covers the map with cells, splitting those that are near, from level `top` down to level `leaf`.
+  template <class IsNear, class Far, class Near>
+  __device__ void walk(int top, int leaf, IsNear is_near, Far far, Near near) const {
+    for (int root = 0; root < count(top); ++root) {
+      for (Cell cell = numbered(top, root);; cell = cell.parent().child(cell.rank() + 1)) {
+        bool is_close = false;
+        while (holds(cell) && (is_close = is_near(cell)) && cell.level > leaf) cell = cell.child(0);
+        if (holds(cell)) is_close ? near(cell) : far(cell);
+        while (cell.level < top && cell.rank() == children() - 1) cell = cell.parent();
+        if (cell.level == top) break;
+      }
+    }
   }
 
   // Where the nodes are, by their numbers along each axis.
@@ -142,6 +167,13 @@ struct Zone {
     };
     return overlaps(low.z, high.z, middle.z, radius.z) & overlaps(low.y, high.y, middle.y, radius.y) &
            overlaps(low.x, high.x, middle.x, radius.x);
+  }
+
+  // `radius` is in half sides, which are powers of two.
+  __device__ static Zone around(Cell cell, Vec3<Real> radius) {
+    const Real half = cell.half_side();
+    return {{cell.middle(cell.z), cell.middle(cell.y), cell.middle(cell.x)},
+            {radius.z * half, radius.y * half, radius.x * half}};
   }
 
   __device__ static Zone everywhere() { return {{0, 0, 0}, {kInfinity, kInfinity, kInfinity}}; }

@@ -1,43 +1,50 @@
-// The weighted Hausdorff distance's second term with a generalized mean of exponent -r in place of the
-// minimum.
+// The weighted Hausdorff distance's second term with a generalized mean of exponent -r in place of the minimum.
 //
-// Summed directly, it costs pixels x targets. Here the background is summed through a pyramid of cells
-// (plan.cuh says why that is accurate), and only the pixels near a target, and those unlike the background,
-// are summed one by one.
+// Summed directly, it costs pixels x targets, and only a map with few targets is. Otherwise the background is summed
+// through a pyramid of cells (plan.cuh says why that is accurate), and the other pixels one by one: against each
+// target, or where targets are many, against the nodes that stand for a far cluster of them.
 #pragma once
 
 #include "weighted_hausdorff/soft_minimum/backward.cuh"
 #include "weighted_hausdorff/soft_minimum/exponents.cuh"
 #include "weighted_hausdorff/soft_minimum/forward.cuh"
+#include "weighted_hausdorff/soft_minimum/planning.cuh"
 
 namespace GEOSKEL_KERNELS {
 
 inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists targets, double r, Real eps) {
   Workspace& work = loss.work;
-  const Pyramid pyramid = make_pyramid(work, batch, r);
-  const Plan* plans = make_plans(work, batch, pyramid, r, eps);
-  const Sources sources{batch, pyramid, plans, list_outliers(work, batch, plans)};
-  gather_moments(work.device, sources, r);
+  const Device& device = work.device;
+  const Pyramid pyramid = make_pyramid(work, batch, targets, r);
+  const Planner planner(pyramid, r, /*are_targets_ordered=*/loss.call.truth.points.empty());
+  const bool has_cells = pyramid.levels > 0, has_clusters = planner.may_cluster;
+  const Plan* plans = make_plans(work, batch, planner, eps);
+  const Sources sources{batch, pyramid, plans, list_outliers(work, batch, plans, has_clusters)};
+  const Clusters clusters(work, batch.maps(), pyramid, has_clusters);
+  const int64_t size = batch.maps() * targets.capacity;
+  const LoadedLists pulls{box_points(work, batch, targets, has_cells), work.take<Real>(size), work.take<Real>(size)};
 
-  const int64_t size = batch.gradient ? batch.maps() * targets.capacity : 0;
-  const Pulls pulls{targets, work.take<Real>(size), work.take<Real>(size)};
   const auto run = [&](auto power) {
-    add_means(loss, sources, pulls, weight, power);
-    if (!batch.gradient) return;
-    pull_outliers(work.device, sources, pulls, power);
     if constexpr (kIsFloat32) {
-      if (pyramid.levels == 0) return;
-      const Boxes boxes = box_targets(work, batch, targets);
-      spread_fields(work.device, sources, pulls, boxes, power);
-      pull_calm_pixels(work.device, sources, pulls, boxes, r, power);
+      if (has_cells) gather_moments(device, sources, r);
+      if (has_clusters) sum_at_clusters(device, sources, clusters, pulls, power);
     }
+    add_means(loss, sources, sum_runs(work, sources, targets, power), clusters, pulls, weight, power);
+    if (!batch.gradient) return;
+
+    if constexpr (kIsFloat32) {
+      if (has_clusters) weigh_clusters(device, sources, clusters, pulls, power);
+      if (has_cells) spread_fields(device, sources, pulls, power);
+      if (has_cells) pull_calm_pixels(device, sources, pulls, r, power);
+    }
+    pull_outliers(device, sources, clusters, pulls, power);
+    pull_all_pixels(device, sources, pulls, power);
   };
-  if (r == 1)
-    run(FirstPower());
-  else if (r == 9)
-    run(NinthPower());
-  else
-    run(AnyExponent{{}, Power::of(r)});
+  if constexpr (kIsFloat32) {
+    if (r == 1) return run(FirstPower());
+    if (r == 9) return run(NinthPower());
+  }
+  run(AnyExponent{{}, Power::of(r)});
 }
 
 }  // namespace GEOSKEL_KERNELS

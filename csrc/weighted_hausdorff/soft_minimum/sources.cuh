@@ -1,38 +1,33 @@
 // What the targets sum over: the calm pixels' moments in each cell, and a list of the other pixels.
 #pragma once
 
-#include "weighted_hausdorff/points.cuh"
-#include "weighted_hausdorff/soft_minimum/plan.cuh"
+#include "weighted_hausdorff/soft_minimum/exact.cuh"
 
 namespace GEOSKEL_KERNELS {
-
-struct Outliers {
-  PointLists lists;
-  Real *p, *s;
-};
 
 struct Sources {
   Batch batch;
   Pyramid pyramid;
   const Plan* plans;
-  Outliers outliers;
+  LoadedLists outliers;  // with their p and s
 };
 
-inline Outliers list_outliers(Workspace& work, Batch batch, const Plan* plans) {
+inline LoadedLists list_outliers(Workspace& work, Batch batch, const Plan* plans, bool with_boxes) {
   const PointLists lists = list_pixels(work, batch, [=] __device__(int64_t number, const Map& map, Span at) {
+    if (plans[number].has_few_targets) return Mask{};
     const Pixels pixels = map.read(at);
-    return map.info.on ? Mask(pixels.counted & !plans[number].is_calm(pixels)) : Mask{};
+    return Mask(pixels.counted & !plans[number].is_calm(pixels));
   });
   const int64_t size = batch.maps() * lists.capacity;
-  const Outliers outliers{lists, work.take<Real>(size), work.take<Real>(size)};
+  const LoadedLists outliers{box_points(work, batch, lists, with_boxes), work.take<Real>(size), work.take<Real>(size)};
   const int tasks = tasks_for_list(lists, batch.shape(), kLanes);
   launch(work.device, batch.maps(), tasks, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
-    const Points points = lists.of(task.map);
-    each_group(task, tasks, points.count, kLanes, [&](Span at) {
-      const Pixels pixels = map.read(Scattered{pixel_index(batch.shape(), points.load_span(at)), at.active()});
-      store(outliers.p + task.map * lists.capacity, at, pixels.p);
-      store(outliers.s + task.map * lists.capacity, at, pixels.rest + plans[task.map].eps);
+    const Loaded own = outliers.of(task.map);
+    each_group(task, tasks, own.points.count, kLanes, [&](Span at) {
+      const Pixels pixels = map.read(Scattered{pixel_index(batch.shape(), own.points.load_span(at)), at.active()});
+      store(own.first, at, pixels.p);
+      store(own.second, at, pixels.rest + plans[task.map].eps);
     });
   });
   return outliers;
@@ -44,6 +39,7 @@ __device__ inline void spread_columns(Real* columns, const Map& map, const Plan&
                                       const Interpolation& interpolation, const Series& series, Exponent power) {
   each_span(0, square.columns, [&](Span column) {
     Reals sums[kNodes][kTerms] = {};
+    GEOSKEL_NO_UNROLL
     for (int y = 0; y < square.rows; ++y) {
       const Pixels pixels = map.read(column + (square.origin + y * square.pitch));
       const Reals h = plan.h(pixels);
@@ -69,7 +65,6 @@ inline void gather_moments(const Device& device, Sources sources, double r) {
   const Series series(r);
   const Power power = Power::of(r);
   const int64_t maps = sources.batch.maps();
-  if (pyramid.levels == 0) return;
 
   launch(device, maps, pyramid.count(0), kSide * kNodeLine + kNodePlane, [=] __device__(Task task) {
     const Plan plan = sources.plans[task.map];

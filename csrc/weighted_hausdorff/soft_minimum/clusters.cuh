@@ -1,0 +1,182 @@
+// Outliers against many targets, in a 2-D map. Whatever its p, a pixel's cost is a smooth function of a far target's
+// position, so the targets of a cell share the sums at its 8 x 8 Chebyshev nodes.
+#pragma once
+
+#include "weighted_hausdorff/soft_minimum/sources.cuh"
+
+namespace GEOSKEL_KERNELS {
+
+// In [-1, 1], for i from 0 to 7.
+template <class V>
+__device__ inline V chebyshev_node(V i) {
+  const V from_middle = abs(i - Real(3.5));
+  const V size = from_middle < 2 ? (from_middle < 1 ? Real(0.19509032201612825) : Real(0.55557023301960218))
+                                 : (from_middle < 3 ? Real(0.83146961230254524) : Real(0.98078528040323043));
+  return i < 4 ? -size : size;
+}
+
+// The Lagrange polynomial of node i.
+template <class V>
+__device__ inline Reals chebyshev_weight(V i, Reals x) {
+  Reals at_x = reals(1);
+  V at_node = V{} + 1;
+  GEOSKEL_UNROLL
+  for (int other = 0; other < kClusterSide; ++other) {
+    const Real node = chebyshev_node(Real(other));
+    at_x = i == Real(other) ? at_x : at_x * (x - node);
+    at_node = i == Real(other) ? at_node : at_node * (chebyshev_node(i) - node);
+  }
+  return at_x / at_node;
+}
+
+struct Clusters {
+  Pyramid pyramid;
+  Real* values;   // at each cell's nodes: the far outliers' sum at scale 1, and later the targets' weights
+  int* occupied;  // whether the cell has a target
+
+  Clusters(Workspace& work, int64_t maps, Pyramid pyramid, bool is_used)
+      : pyramid(pyramid),
+        values(work.take<Real>(is_used ? maps * pyramid.cells * kClusterNodes : 0)),
+        occupied(work.take<int>(is_used ? maps * pyramid.cells : 0)) {}
+
+  __device__ int64_t number(int64_t map, Cell cell) const { return map * pyramid.cells + pyramid.number(cell); }
+  __device__ Real* of(int64_t map, Cell cell) const { return values + number(map, cell) * kClusterNodes; }
+
+  __device__ Zone zone(const Plan& plan, Cell cell) const {
+    return cell.level < pyramid.levels ? Zone::around(cell, plan.cluster_radius) : Zone::everywhere();
+  }
+  __device__ static Zone inside(Cell cell) { return Zone::around(cell, {kInfinity, 1, 1}); }
+
+  __device__ static Reals row_of(Span nodes) { return convert<Real>(nodes.index() >> 3); }
+  __device__ static Reals column_of(Span nodes) { return convert<Real>(nodes.index() & 7); }
+
+  // Within the cell, from -1 to 1.
+  __device__ static Reals local(Cell cell, int index, Reals at) { return (at - cell.middle(index)) / cell.half_side(); }
+
+  template <class V>
+  __device__ static Vec3<V> node(Cell cell, V row, V column) {
+    return {V{}, cell.middle(cell.y) + cell.half_side() * chebyshev_node(row),
+            cell.middle(cell.x) + cell.half_side() * chebyshev_node(column)};
+  }
+
+  __device__ Reals interpolate(int64_t map, Cell cell, const Vec3<Reals>& points) const {
+    Reals columns[kClusterSide], total{};
+    GEOSKEL_UNROLL
+    for (int j = 0; j < kClusterSide; ++j) columns[j] = chebyshev_weight(Real(j), local(cell, cell.x, points.x));
+    GEOSKEL_NO_UNROLL
+    for (int i = 0; i < kClusterSide; ++i) {
+      Reals row{};
+      GEOSKEL_UNROLL
+      for (int j = 0; j < kClusterSide; ++j) row += of(map, cell)[i * kClusterSide + j] * columns[j];
+      total += row * chebyshev_weight(Real(i), local(cell, cell.y, points.y));
+    }
+    return total;
+  }
+};
+
+// At each cell with a target, sums the outliers that are far from it but not from its parent.
+template <class Exponent>
+void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, LoadedLists pulls, Exponent power) {
+  launch_teams(device, sources.batch.maps(), int(sources.pyramid.cells), Loaded::kScratch, [=] __device__(Task task) {
+    const Plan plan = sources.plans[task.map];
+    const Cell cell = sources.pyramid.numbered(task.index);
+    if (plan.cluster_level < 0 || cell.level < plan.cluster_level) return;
+    const bool is_occupied = pulls.boxed.has_any(task.map, Clusters::inside(cell));
+    if (task.rank == 0) store_once(clusters.occupied + task.flat, int(is_occupied));
+    if (!is_occupied) return;
+
+    ScaledSum<Exponent> sums[kClusterNodes / kLanes];
+    for (auto& sum : sums) sum = {power, reals(1)};
+    const auto add = [&](const Loaded& outliers) {
+      for (int first = 0; first < kClusterNodes; first += kLanes)
+        sums[first / kLanes].add_outliers(
+            outliers, plan, Clusters::node(cell, Clusters::row_of(span(first)), Clusters::column_of(span(first))));
+    };
+    sources.outliers.each_batch(task, clusters.zone(plan, cell.parent()), clusters.zone(plan, cell), kTeam, add);
+    for (int first = 0; first < kClusterNodes; first += kLanes) {
+      ScaledSum<Exponent>& sum = sums[first / kLanes];
+      sum.join_team(task, Loaded::kScratch);
+      if (task.rank == 0) store(clusters.of(task.map, cell), span(first), sum.total.sum * power(1 / sum.scale));
+    }
+  });
+}
+
+// Adds the outliers to a group of targets: the near ones exactly, and the others from each level's nodes.
+template <class Exponent>
+__device__ inline void add_clustered(ScaledSum<Exponent>& sum, const Task& task, const Sources& sources,
+                                     const Clusters& clusters, const Plan& plan, const Vec3<Reals>& targets,
+                                     Mask waiting) {
+  while (any(waiting)) {
+    const int lane = lowest_bit(ballot(waiting)), side = kSide << plan.cluster_level;
+    const Cell leaf{plan.cluster_level, 0, int(lane_value(targets.y, lane)) / side,
+                    int(lane_value(targets.x, lane)) / side};
+    const Mask inside = waiting & Clusters::inside(leaf).holds(targets);
+    ScaledSum<Exponent> own = sum;
+    sources.outliers.each_batch(task, clusters.zone(plan, leaf), Zone::nowhere(), kTeam,
+                                [&](const Loaded& outliers) { own.add_outliers(outliers, plan, targets); });
+    for (Cell cell = leaf; task.rank == 0 && cell.level < clusters.pyramid.levels; cell = cell.parent())
+      own.merge(reals(1), clusters.interpolate(task.map, cell, targets));
+    sum.scale = inside ? own.scale : sum.scale;
+    sum.total = {inside ? own.total.sum : sum.total.sum, inside ? own.total.excess : sum.total.excess};
+    waiting &= !inside;
+  }
+}
+
+// The transpose of the interpolation: moves each cell's targets' weights, at scale 1, to its nodes.
+template <class Exponent>
+void weigh_clusters(const Device& device, Sources sources, Clusters clusters, LoadedLists pulls, Exponent power) {
+  launch(device, sources.batch.maps(), int(sources.pyramid.cells), Loaded::kScratch, [=] __device__(Task task) {
+    const int leaf_level = sources.plans[task.map].cluster_level;
+    const Cell cell = sources.pyramid.numbered(task.index);
+    if (leaf_level < 0 || cell.level < leaf_level || !clusters.occupied[task.flat]) return;
+    Reals totals[kClusterNodes] = {};
+    pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1, [&](const Loaded& targets) {
+      each_span(0, targets.points.count, [&](Span at) {
+        const Vec3<Reals> points = targets.points.load_span(at);
+        const Reals scale = load(targets.first, at), weight = load(targets.second, at) * scale * power(scale);
+        const Reals y = at.active() ? Clusters::local(cell, cell.y, points.y) : reals(0);
+        const Reals x = at.active() ? Clusters::local(cell, cell.x, points.x) : reals(0);
+        Reals columns[kClusterSide];
+        GEOSKEL_UNROLL
+        for (int j = 0; j < kClusterSide; ++j) columns[j] = weight * chebyshev_weight(Real(j), x);
+        for (int i = 0; i < kClusterSide; ++i) {
+          const Reals row = chebyshev_weight(Real(i), y);
+          GEOSKEL_UNROLL
+          for (int j = 0; j < kClusterSide; ++j) totals[i * kClusterSide + j] += row * columns[j];
+        }
+      });
+    });
+    for (int node = 0; node < kClusterNodes; ++node)
+      store_once(clusters.of(task.map, cell) + node, lane_sum(totals[node]));
+  });
+}
+
+// The targets' pull on a group of outliers.
+template <class Exponent>
+__device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clusters, const LoadedLists& pulls,
+                                         const Plan& plan, const Vec3<Reals>& position, Mask active, Reals p, Reals s,
+                                         Exponent power) {
+  CompensatedSum total;
+  const auto far = [&](Cell cell) {
+    if (!clusters.occupied[clusters.number(task.map, cell)]) return;
+    const Real* weights = clusters.of(task.map, cell);
+    Reals pull{};
+    for (int i = 0; i < kClusterSide; ++i) {
+      GEOSKEL_UNROLL
+      for (int j = 0; j < kClusterSide; ++j)
+        pull += pull_of_target(1, *weights++, plan.distance(position, Clusters::node(cell, Real(i), Real(j)), false), p,
+                               s, power);
+    }
+    total.add(pull);
+  };
+  const auto near = [&](Cell cell) {
+    if (!clusters.occupied[clusters.number(task.map, cell)]) return;
+    pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1,
+                     [&](const Loaded& targets) { total.add(pull_of_targets(targets, plan, position, p, s, power)); });
+  };
+  const auto is_near = [&](Cell cell) { return any(active & clusters.zone(plan, cell).holds(position)); };
+  clusters.pyramid.walk(clusters.pyramid.levels - 1, plan.cluster_level, is_near, far, near);
+  return total.sum;
+}
+
+}  // namespace GEOSKEL_KERNELS
