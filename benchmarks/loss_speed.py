@@ -3,7 +3,7 @@
 Writes loss_speed.md, .csv and .png. Exits with 1 if an op fails or a peer disagrees with it; a missed target
 is only marked in the table.
 
-Peers: pip install pykeops exacta==0.0.1a5 monai kornia edt opencv-python-headless scikit-image
+Peers: pip install ".[bench]"
 On a GPU also CuPy, cuCIM (for MONAI) and GitHub's intcomp/torchmorph. KeOps needs CUDA_PATH set there.
 """
 

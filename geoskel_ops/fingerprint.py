@@ -7,6 +7,6 @@ from pathlib import Path
 def fingerprint(sources: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(sources.rglob("[!.]*")):
-        if path.suffix in (".h", ".cpp", ".cu", ".cuh") and "matching" not in path.parts:
+        if path.suffix in (".h", ".cpp", ".cu", ".cuh"):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

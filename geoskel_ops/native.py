@@ -70,6 +70,11 @@ def has_kernels(tensor: torch.Tensor) -> bool:
     return _cuda_problem is None
 
 
+def empty_cache() -> None:
+    """Frees the CPU workspace, at most 64 MiB, that the kernels keep for this thread's next call."""
+    ctypes.CDLL(_cpu_path).geoskel_empty_cache()
+
+
 def describe() -> str:
     """What was built and loaded, as `geoskel info` prints it."""
     gpus = [

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from geoskel_ops import native
+
 from .inputs import Batch
 
 Forward = Callable[[], Tensor]
@@ -115,6 +117,7 @@ def _watch_gpu_memory() -> Callable[[], int | None]:
 
 def _watch_cpu_memory() -> Callable[[], int | None]:
     """Linux's resident memory, which unlike torch's profiler sees NumPy arrays and the kernels' scratch."""
+    native.empty_cache()
     with suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)  # Otherwise the call reuses freed pages unseen.
         Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.

@@ -17,7 +17,9 @@ class BlockCache {
     return cache;
   }
 
-  ~BlockCache() { shrink_to(0); }
+  ~BlockCache() { clear(); }
+
+  void clear() { shrink_to(0); }
 
   // The newest block that is large enough and wastes at most a quarter.
   std::optional<Block> take(int64_t bytes) {

@@ -74,6 +74,8 @@ Workspace::~Workspace() {
     kCachesBlocks ? BlockCache::of_this_thread().keep(*block) : BlockCache::release(*block);
 }
 
+extern "C" __attribute__((visibility("default"))) void geoskel_empty_cache() { BlockCache::of_this_thread().clear(); }
+
 Session::Session(const Tensor& tensor, int64_t work) : device{0, tensor.get_device_index(), nullptr, 1} {
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(tensor.get(), &device.type));
   if (work >= kLeastThreadedWork) device.threads = int(torch::stable::get_num_threads());

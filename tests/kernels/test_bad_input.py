@@ -5,9 +5,9 @@ import math
 
 import pytest
 import torch
+from cases import LOSSES, blobs, each_loss, function, value_and_gradient
 
 import geoskel_ops
-from cases import LOSSES, blobs, each_loss, function, value_and_gradient
 from geoskel_ops import checks, distance_transform, functional
 
 

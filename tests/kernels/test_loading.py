@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import kernel_build
 import pytest
+import toolchain
 import torch
 
-import kernel_build
-import toolchain
 from geoskel_ops import native
 
 ROOT = Path(__file__).parent.parent.parent
@@ -43,7 +43,11 @@ def test_other_instruction_sets(instruction_set):
 
 
 def test_import_elsewhere_loads_nothing_heavier_than_torch(tmp_path):
-    code = "import sys, geoskel_ops; assert not {'scipy', 'PIL', 'matplotlib'} & set(sys.modules); geoskel_ops.metrics.f1_score"
+    code = (
+        "import sys, geoskel_ops;"
+        "assert not {'scipy', 'PIL', 'matplotlib'} & set(sys.modules);"
+        "assert geoskel_ops.metrics.f1_score"
+    )
     result = python("-c", code, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
 

@@ -1,12 +1,11 @@
 """Extra memory is linear in the pixels, whatever the target, and does not grow from step to step."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 import torch
+from cases import each_loss, function
 from torch.profiler import ProfilerActivity, profile
 
-from cases import each_loss, function
+from geoskel_ops import native
 
 
 def peak_and_kept(work, device):
@@ -25,12 +24,6 @@ def peak_and_kept(work, device):
     return totals.max().item(), totals[-1].item()
 
 
-def in_new_thread(work):
-    """Each thread has a workspace cache of its own, and a warm one would hide what a call takes."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()
-
-
 @each_loss
 @pytest.mark.parametrize("shape", [(2, 1, 128, 128), (1, 2, 40, 40, 40)], ids=str)
 def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
@@ -41,9 +34,8 @@ def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
     def step():
         torch.autograd.grad(function(loss)(input, target, **options), input)
 
-    def measure():
-        return peak_and_kept(step, real_device), peak_and_kept(lambda: [step() for _ in range(3)], real_device)
-
-    (peak, _), (_, growth) = in_new_thread(measure)
+    native.empty_cache()
+    peak, _ = peak_and_kept(step, real_device)
+    _, growth = peak_and_kept(lambda: [step() for _ in range(3)], real_device)
     assert 4 * input.numel() <= peak <= 64 * input.numel()
     assert growth == 0

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from cases import blobs, value_and_gradient
 from monai import losses
 
-from cases import blobs, value_and_gradient
 from geoskel_ops import HausdorffDTLoss, SoftClDiceLoss
 
 each_shape = pytest.mark.parametrize("shape", [(2, 1, 30, 41), (2, 1, 9, 12, 17)], ids=str)

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from cases import LOSSES, blobs, each_loss, function, value_and_gradient
 from torch.utils.checkpoint import checkpoint
 
 import geoskel_ops
-from cases import LOSSES, blobs, each_loss, function, value_and_gradient
 from geoskel_ops import distance_transform, functional, native, thin
 
 MODULES = {

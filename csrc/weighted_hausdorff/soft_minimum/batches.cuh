@@ -51,7 +51,8 @@ inline BoxedLists box_points(Workspace& work, Batch batch, PointLists lists, boo
 
 // Points with two numbers each: an outlier's p and s, or a target's scale and weight.
 struct Loaded {
-  static constexpr int kBatch = 128, kCapacity = kBatch + BoxedLists::kBoxed, kScratch = 5 * kCapacity;
+  static constexpr int kBatch = 96, kCapacity = kBatch + BoxedLists::kBoxed, kScratch = 5 * kCapacity;
+  static_assert(kTeam * kScratch * sizeof(Real) <= 48 * 1024);
   Points points;
   Real *first, *second;
 };
