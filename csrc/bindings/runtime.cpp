@@ -29,9 +29,8 @@ AtenTensorHandle allocate(const Device& device, const Sizes& sizes, int32_t dtyp
   Sizes strides(sizes.size(), 1);
   for (size_t i = sizes.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * std::max<int64_t>(sizes[i - 1], 1);
   AtenTensorHandle handle;
-  STD_TORCH_CHECK(aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype, device.type, device.index,
-                                           &handle) == AOTI_TORCH_SUCCESS,
-                  "geoskel_ops ran out of memory");
+  if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype, device.type, device.index, &handle))
+    throw std::runtime_error("geoskel_ops ran out of memory; try fewer or smaller maps at a time");
   return handle;
 }
 
