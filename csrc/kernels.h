@@ -81,7 +81,10 @@ class Workspace {
 
  private:
   void* take_bytes(int64_t bytes);
+  void* take_block(int64_t bytes);
+
   std::vector<Block> blocks_;
+  char *slab_next_ = nullptr, *slab_end_ = nullptr;
 };
 
 struct Spacing {

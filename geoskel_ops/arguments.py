@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict
 import torch
 from torch import Tensor
 
-from geoskel_ops.checks import check_choice, check_device, check_maps, check_tensor, check_whole
+from geoskel_ops.checks import check_choice, check_device, check_maps, check_tensor, check_whole, constant_beside
 from geoskel_ops.spacing import Spacing, resolve_spacing
 
 Target: TypeAlias = Tensor | Sequence[Tensor]
@@ -123,12 +123,12 @@ def _mask(mask: Tensor, input: Tensor) -> Tensor:
 
 
 def _weight(weight: Tensor | Sequence[float], input: Tensor, channels: int, first: int) -> Tensor:
-    weights = weight.detach() if isinstance(weight, Tensor) else torch.tensor(weight, dtype=torch.float64)
+    weights = weight if isinstance(weight, Tensor) else torch.tensor(weight, dtype=torch.float64)
     if weights.shape != (channels,) and weights.shape != (channels - first,):
         raise ValueError(
             f"weight must have one value for each of {channels} channels, but has shape {tuple(weights.shape)}"
         )
-    return weights[len(weights) - (channels - first) :].to(input.device, non_blocking=weights.is_cpu)
+    return readable(constant_beside("weight", weights[len(weights) - (channels - first) :], input))
 
 
 def prepare(

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from geoskel_ops import native
 from geoskel_ops.arguments import ACTIVATIONS, REDUCTIONS, Call
@@ -64,6 +65,10 @@ def run_loss(name: str, call: Call, *own: float) -> Tensor:
     input = call.input
     if not native.has_kernels(input):
         return run_loss(name, Call(*map(_on_cpu, call)), *own).to(input.device)
+    if forward_ad.unpack_dual(input).tangent is not None:
+        raise RuntimeError(
+            "geoskel_ops' losses have no forward-mode derivative. Their twins in geoskel_ops.reference do."
+        )
     op = getattr(native.ops, name).default
     with_gradient = input.requires_grad and torch.is_grad_enabled()
     value: Tensor

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import torch
 from torch import Tensor
 
 LONGEST_SIDE = 2**20
@@ -18,6 +19,16 @@ def check_tensor(name: str, value: object) -> None:
 def check_device(name: str, tensor: Tensor, input: Tensor) -> None:
     if tensor.device != input.device:
         raise ValueError(f"{name} is on device {tensor.device}, but input is on {input.device}")
+
+
+def constant_beside(name: str, values: Tensor, input: Tensor) -> Tensor:
+    """A small tensor of settings, on the input's device."""
+    if values.requires_grad and torch.is_grad_enabled():
+        raise ValueError(f"{name} requires grad, but gets none from geoskel_ops; pass {name}.detach()")
+    is_upload = values.is_cpu and input.is_cuda
+    if is_upload and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing():
+        raise ValueError(f"{name} is on the host, which a CUDA graph cannot read; pass a tensor on {input.device}")
+    return values.to(input.device, non_blocking=is_upload)
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

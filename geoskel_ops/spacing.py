@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from geoskel_ops.checks import constant_beside
+
 Spacing: TypeAlias = float | Sequence[float] | Sequence[Sequence[float]] | Tensor | None
 # As the ops take it: a (B, axes) tensor, or else one step along each of z, y and x.
 Steps: TypeAlias = tuple[Tensor | None, float, float, float]
@@ -62,4 +64,4 @@ def resolve_spacing(spacing: Spacing, maps: Tensor, axes: int) -> Steps:
     samples = maps.shape[0] if maps.dim() > 2 else 1
     if values.shape not in ((), (axes,), (samples, axes)):
         raise ValueError(f"spacing must have shape ({axes},) or ({samples}, {axes}), but has {tuple(values.shape)}")
-    return values.detach().to(maps.device, non_blocking=values.is_cpu).expand(samples, axes), 1.0, 1.0, 1.0
+    return constant_beside("spacing", values, maps).expand(samples, axes), 1.0, 1.0, 1.0

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from toolchain import Torch, cuda_architectures, find_nvcc, gencode_flags, host_compiler
+from toolchain import Torch, cuda_architectures, find_nvcc, gencode_flags, host_compiler, output_of
 
 ROOT = Path(__file__).resolve().parent.parent
 STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020a000000000000"
@@ -45,8 +45,11 @@ def cpu_libraries() -> list[Library]:
     if platform.machine() in ("x86_64", "AMD64"):
         instruction_sets |= X86_INSTRUCTION_SETS
     host = host_compiler()
+    # Kernels rely on being inlined whole, and Clang's `flatten`, unlike GCC's, goes only one call deep.
+    inlining = ["-mllvm", "-inline-threshold=5000"] if "clang" in output_of(*host, "--version") else []
+    command = [*host, *HOST_FLAGS, *CPU_FLAGS, *inlining]
     return [
-        Library(f"_geoskel_cpu_{name}", [*host, *HOST_FLAGS, *CPU_FLAGS, *flags], host, ["-DGEOSKEL_OPS=geoskel"])
+        Library(f"_geoskel_cpu_{name}", [*command, *flags], host, ["-DGEOSKEL_OPS=geoskel"])
         for name, flags in instruction_sets.items()
     ]
 

@@ -40,11 +40,9 @@ bool is_per_sample(const MaybeTensor& tensor, const Tensor& input, const Layout&
 }
 
 constexpr const char* kLossArguments =
-    "Tensor input, Tensor? target, Tensor[] points, Tensor? mask, Tensor? weight, Tensor? spacings, float "
-    "spacing_z, "
-    "float spacing_y, float spacing_x, int activation, int reduction, bool include_background, int "
-    "ignore_index, "
-    "bool with_gradient";
+    "Tensor input, Tensor? target, Tensor[] points, Tensor? mask, Tensor? weight, "
+    "Tensor? spacings, float spacing_z, float spacing_y, float spacing_x, "
+    "int activation, int reduction, bool include_background, int ignore_index, bool with_gradient";
 
 template <auto kFloat32, auto kFloat64>
 struct LossOp;

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <utility>
+
 #include "bindings/block_cache.h"
 
 namespace geoskel {
@@ -9,12 +11,21 @@ namespace {
 
 constexpr int64_t kLeastThreadedWork = 16384;
 
-// CUDA has torch's caching allocator, and the tests' emulator must see each buffer come and go.
-#if defined(USE_CUDA) || defined(GEOSKEL_UNCACHED)
-constexpr bool kCachesBlocks = false;
+#ifdef USE_CUDA
+constexpr bool kIsCuda = true;
 #else
-constexpr bool kCachesBlocks = true;
+constexpr bool kIsCuda = false;
 #endif
+
+// The tests' emulator must see each buffer come and go.
+#ifdef GEOSKEL_SEPARATE_BUFFERS
+constexpr bool kPoolsBuffers = false;
+#else
+constexpr bool kPoolsBuffers = true;
+#endif
+
+constexpr bool kCachesBlocks = kPoolsBuffers && !kIsCuda;  // on CUDA, torch's allocator does
+constexpr int64_t kSlabBytes = 64 << 10, kAlignment = 256;
 
 // As NumPy does for its large arrays: one fault then maps 2 MiB.
 void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
@@ -30,7 +41,9 @@ AtenTensorHandle allocate(const Device& device, const Sizes& sizes, int32_t dtyp
   for (size_t i = sizes.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * std::max<int64_t>(sizes[i - 1], 1);
   AtenTensorHandle handle;
   if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype, device.type, device.index, &handle))
-    throw std::runtime_error("geoskel_ops ran out of memory; try fewer or smaller maps at a time");
+    // In torch's words, which tools that search for a batch size look for.
+    throw std::runtime_error(std::string(kIsCuda ? "CUDA" : "CPU") +
+                             " out of memory in geoskel_ops; try fewer or smaller maps");
   return handle;
 }
 
@@ -56,8 +69,18 @@ void on_each_thread(const Device& device, void (*body)(int64_t, int64_t, void*),
   TORCH_ERROR_CODE_CHECK(torch_parallel_for(0, device.threads, 1, body, context));
 }
 
+// Small buffers share a slab: a call takes dozens, and each allocation costs microseconds.
 void* Workspace::take_bytes(int64_t bytes) {
   if (bytes == 0) return nullptr;
+  if (!kPoolsBuffers || bytes > kSlabBytes / 4) return take_block(bytes);
+  if (bytes > slab_end_ - slab_next_) {
+    slab_next_ = static_cast<char*>(take_block(kSlabBytes));
+    slab_end_ = slab_next_ + kSlabBytes;
+  }
+  return std::exchange(slab_next_, slab_next_ + (bytes + kAlignment - 1) / kAlignment * kAlignment);
+}
+
+void* Workspace::take_block(int64_t bytes) {
   if (const auto cached = kCachesBlocks ? BlockCache::of_this_thread().take(bytes) : std::nullopt)
     return blocks_.emplace_back(*cached).data;
   AtenTensorHandle tensor = allocate(device, {bytes}, aoti_torch_dtype_uint8());

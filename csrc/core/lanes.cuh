@@ -114,7 +114,7 @@ struct Power {
 };
 
 // Flat passes cut a map into runs: short enough to keep float32 sums accurate and a GPU full.
-constexpr int kRun = kIsGpu ? 16 * kLanes : 64 * kLanes;
+constexpr int kRun = kIsGpu ? 8 * kLanes : 64 * kLanes;
 
 __host__ __device__ inline int count_runs(int size) { return ceil_div(size, kRun); }
 

@@ -46,7 +46,8 @@ class Loss {
     const Batch batch = batch_;
     const Terms terms = terms_;
     Real* result = static_cast<Real*>(call.value);
-    Real* values = call.reduction == Reduction::kNone ? result : work.take<Real>(batch.maps());
+    const bool reduces = call.reduction != Reduction::kNone && batch.maps() != 1;
+    Real* values = !reduces ? result : work.take<Real>(batch.maps());
 
     raise_faults(batch.labels.faults, call.layout);
     launch(alone(call.device), batch.maps(), 1, [=] __device__(Task task) {
@@ -57,7 +58,7 @@ class Loss {
       store_once(values + task.map, value * map.info.weight);
       if (*map.faults && map.gradient) each_span(0, map.pixels, [&](Span at) { store(map.gradient, at, reals(kNaN)); });
     });
-    if (call.reduction == Reduction::kNone) return;
+    if (!reduces) return;
     // The mean of an empty batch is NaN, as in torch.nn.
     launch(call.device, 1, 1,
            [=] __device__(Task) { store_once(result, sum_of(values, int(batch.maps())) * batch.share); });

@@ -28,7 +28,8 @@ struct Map {
   __device__ Pixels read(const At& at) const {
     Ints label = load<Int>(labels, at);
     Mask counted = label != kIgnored;
-    Reals raw = counted ? load_prediction(input, at) : reals(has_logits ? -kInfinity : 0);
+    Reals given = load_prediction(input, at);  // without waiting for the label
+    Reals raw = counted ? given : reals(has_logits ? -kInfinity : 0);
     if (!has_logits) {
       Reals p = min(max(raw, Real(0)), Real(1));
       return {raw, p, 1 - p, ones_where(counted), counted, label == kOn};

@@ -42,7 +42,7 @@ inline void add_geometric_cross_entropy(Loss& loss, Real weight, const Real* dis
       if (power.whole != 0) pixel_weight *= power(min(load(distances + task.map * map.pixels, at), diagonal));
       pixel_weight = pixels.on ? reals(on_weight) : pixels.counted ? pixel_weight : reals(0);
       Surprise surprise = map.has_logits ? Surprise::of_logits(pixels) : Surprise::of_probabilities(pixels);
-      sum += pixel_weight * surprise.value;
+      sum += surprise.value != 0 ? pixel_weight * surprise.value : reals(0);  // a high power can overflow
       map.write_gradient(at, pixel_weight * surprise.derivative);
     });
     store_once(parts + task.flat, lane_sum(sum));

@@ -36,8 +36,9 @@ inline void add_hausdorff_dt(Loss& loss, double alpha) {
       Reals own = abs(load(to_prediction + task.map * map.pixels, at));
       Reals weight = (power(target) + power(own <= diagonal ? own : reals(0))) * share;
       Reals error = pixels.on ? -pixels.rest : pixels.p;
-      sum += weight * error * error;
-      map.write_gradient(at, 2 * weight * error * pixels.slope);
+      Reals weighted = error != 0 ? weight * error : error;  // a high power can overflow
+      sum += weighted * error;
+      map.write_gradient(at, 2 * weighted * pixels.slope);
     });
     store_once(parts + task.flat, lane_sum(sum));
   });

@@ -108,27 +108,26 @@ inline void write_gradient(const Device& device, Chunk chunk, const Slopes* slop
   });
 }
 
-// As many maps as keep the planes under 48 bytes for each pixel of the batch, and on the CPU within its
-// caches.
-inline int64_t maps_at_once(const Batch& batch, const PaddedGrid& grid, int planes) {
-  const double bytes_per_map = double(grid.stride()) * (4 * planes + 2);
-  const double budget = min(48.0 * batch.maps() * grid.shape.pixels(), kIsGpu ? 1e18 : 4e6);
+// As many maps as keep the planes under 54 bytes for each pixel of the batch, and on the CPU within its caches.
+inline int64_t maps_at_once(const Batch& batch, const SoftSkeleton& skeleton) {
+  const double bytes_per_map = double(skeleton.grid.stride()) * (4 * skeleton.plane_count + 2);
+  const double budget = min(54.0 * batch.maps() * batch.shape().pixels(), kIsGpu ? 1e18 : 4e6);
   return min(max(int64_t(budget / bytes_per_map), int64_t(1)), batch.maps());
 }
 
 inline void add_soft_cldice(Loss& loss, int iterations, Smoothing smooth) {
   const Batch batch = loss.begin_term();
   const Device& device = loss.call.device;
-  const PaddedGrid grid(batch.shape());
   const int rounds = iterations + 1;
-  const int64_t capacity = maps_at_once(batch, grid, SoftSkeleton::planes_for(rounds, batch.gradient));
-  Chunk chunk{batch, SoftSkeleton(loss.work, grid, rounds, batch.gradient, capacity), 0, 0};
+  Chunk chunk{batch, SoftSkeleton(PaddedGrid(batch.shape()), rounds, batch.gradient), 0, 0};
+  const int64_t capacity = maps_at_once(batch, chunk.skeleton);
+  chunk.skeleton.allocate(loss.work, capacity);
   Real* values = loss.parts(1);
   Real* row_sums = loss.work.take<Real>(3 * capacity * chunk.row_tasks());
   Real* peel_sums = loss.work.take<Real>(2 * capacity * rounds * chunk.skeleton.runs());
   Slopes* slopes = loss.work.take<Slopes>(capacity);
 
-  fill_margins(device, chunk.skeleton, batch.gradient);
+  fill_margins(device, chunk.skeleton);
   for (; chunk.first < batch.maps(); chunk.first += capacity) {
     chunk.maps = min(capacity, batch.maps() - chunk.first);
     skeletonize_target(device, chunk);

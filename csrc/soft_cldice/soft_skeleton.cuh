@@ -9,47 +9,52 @@ namespace GEOSKEL_KERNELS {
 // What is known of each padded cell's target.
 constexpr int kInTarget = 1, kInTargetSkeleton = 2;
 
+// The planes are E_0, a ring of the latest erosions, the product, and for the gradient two more.
 struct SoftSkeleton {
   PaddedGrid grid;
-  int rounds;        // the paper's iterations, plus one
-  int kept;          // erosions held at once: all of them for the gradient, otherwise three
-  int64_t capacity;  // in maps
-  Real* planes;
-  uint8_t* bytes;
+  int rounds;  // the paper's iterations, plus one
+  int ring, plane_count;
+  int64_t capacity = 0;  // in maps
+  Real* planes = nullptr;
+  uint8_t* bytes = nullptr;
 
-  static int planes_for(int rounds, bool has_gradient) { return has_gradient ? rounds + 3 : 4; }
-
-  SoftSkeleton(Workspace& work, PaddedGrid grid, int rounds, bool has_gradient, int64_t capacity)
+  // Three erosions serve the forward pass. The backward pass recomputes those that its longer ring has lost.
+  SoftSkeleton(PaddedGrid grid, int rounds, bool has_gradient)
       : grid(grid),
         rounds(rounds),
-        kept(has_gradient ? rounds + 1 : 3),
-        capacity(capacity),
-        planes(work.take<Real>(planes_for(rounds, has_gradient) * capacity * grid.stride())),
-        bytes(work.take<uint8_t>(2 * capacity * grid.stride())) {}
+        ring(min(rounds, has_gradient ? 8 : 3)),
+        plane_count(ring + (has_gradient ? 4 : 2)) {}
+
+  void allocate(Workspace& work, int64_t maps) {
+    capacity = maps;
+    planes = work.take<Real>(plane_count * capacity * grid.stride());
+    bytes = work.take<uint8_t>(2 * capacity * grid.stride());
+  }
 
   __host__ __device__ int runs() const { return count_runs(grid.cells); }
   __device__ int64_t origin(int plane, int64_t map) const {
     return (plane * capacity + map) * grid.stride() + grid.margin;
   }
-  __device__ Real* erosion(int j, int64_t map) const { return planes + origin(j % kept, map); }
-  __device__ Real* product(int64_t map) const { return planes + origin(kept, map); }
+  __device__ Real* erosion(int j, int64_t map) const { return planes + origin(j ? 1 + (j - 1) % ring : 0, map); }
+  __device__ Real* product(int64_t map) const { return planes + origin(ring + 1, map); }
+  __device__ Real* gradient(int j, int64_t map) const { return planes + origin(ring + 2 + j % 2, map); }  // by E_j
   __device__ uint8_t* target(int64_t map) const { return bytes + origin(0, map); }
   __device__ uint8_t* choices(int64_t map) const { return bytes + origin(1, map); }
 
-  // The gradients by E_j and E_(j+1) take turns in a spare plane and in that of the last erosion, once it is
-  // used up.
-  __device__ Real* gradient(int j, int64_t map) const {
-    return planes + origin((rounds - j) % 2 ? kept + 1 : rounds, map);
+  __device__ void erode_run(int j, const Task& task) const {
+    const Real* current = erosion(j, task.map);
+    Real* next = erosion(j + 1, task.map);
+    each_span_of_run(task.index, grid.cells, [&](Span at) { store(next, at, erode(grid, current, at).value); });
   }
 };
 
-inline void fill_margins(const Device& device, SoftSkeleton skeleton, bool has_gradient) {
+inline void fill_margins(const Device& device, SoftSkeleton skeleton) {
   const PaddedGrid grid = skeleton.grid;
-  const int planes = SoftSkeleton::planes_for(skeleton.rounds, has_gradient), runs = count_runs(grid.margin);
+  const int runs = count_runs(grid.margin);
   launch(device, skeleton.capacity, runs, [=] __device__(Task task) {
     each_span_of_run(task.index, grid.margin, [&](Span within) {
       for (Span at : {within + -grid.margin, within + grid.cells}) {
-        for (int plane = 0; plane < planes; ++plane)
+        for (int plane = 0; plane < skeleton.plane_count; ++plane)
           store(skeleton.planes + skeleton.origin(plane, task.map), at, reals(kNaN));
         store(skeleton.choices(task.map), at, ints(kNoChoice));
       }
@@ -64,14 +69,10 @@ inline void peel(const Device& device, SoftSkeleton skeleton, int64_t maps, Real
   const int runs = skeleton.runs(), rounds = skeleton.rounds;
   for (int j = 0; j <= rounds; ++j)
     launch(device, maps, runs, [=] __device__(Task task) {
-      const Real* current = skeleton.erosion(j, task.map);
-      if (j < rounds) {
-        Real* next = skeleton.erosion(j + 1, task.map);
-        each_span_of_run(task.index, grid.cells, [&](Span at) { store(next, at, erode(grid, current, at).value); });
-      }
+      if (j < rounds) skeleton.erode_run(j, task);
       if (j == 0) return;
 
-      const Real* previous = skeleton.erosion(j - 1, task.map);
+      const Real *previous = skeleton.erosion(j - 1, task.map), *current = skeleton.erosion(j, task.map);
       Real* product = skeleton.product(task.map);
       const uint8_t* target = skeleton.target(task.map);
       Reals gain{}, gain_in_target{};
@@ -99,7 +100,12 @@ struct Slopes {
 // Leaves the gradient by the maps in gradient(0).
 inline void unpeel(const Device& device, SoftSkeleton skeleton, int64_t maps, const Slopes* slopes) {
   const PaddedGrid grid = skeleton.grid;
-  for (int j = skeleton.rounds - 1; j >= 0; --j) {
+  for (int j = skeleton.rounds - 1, latest = skeleton.rounds; j >= 0; --j) {
+    if (j > 0 && j <= latest - skeleton.ring) {
+      for (int i = 0; i <= j; ++i)
+        launch(device, maps, skeleton.runs(), [=] __device__(Task task) { skeleton.erode_run(i, task); });
+      latest = j + 1;
+    }
     launch(device, maps, skeleton.runs(), [=] __device__(Task task) {
       const Slopes slope = slopes[task.map];
       const Real *current = skeleton.erosion(j, task.map), *next = skeleton.erosion(j + 1, task.map);

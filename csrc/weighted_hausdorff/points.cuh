@@ -27,6 +27,7 @@ struct PointLists {
   int* counts;
   int capacity;
 
+  PointLists() = default;
   PointLists(Workspace& work, int64_t maps, int capacity, bool has_depth)
       : z(has_depth ? work.take<Real>(maps * capacity) : nullptr),
         y(work.take<Real>(maps * capacity)),

@@ -52,7 +52,8 @@ class DistanceLoss(Loss):
     """A loss that measures distances. A `spacing` given at the call takes the place of the constructor's."""
 
     def __init__(self, own: dict[str, Any], spacing: Spacing, /, **options: Any) -> None:
-        super().__init__(own | {"spacing": check_spacing(spacing)}, **options)
+        numbers = check_spacing(spacing.tolist() if isinstance(spacing, Tensor) else spacing)
+        super().__init__(own | {"spacing": numbers}, **options)
 
     def keywords(self, spacing: Spacing = None) -> dict[str, Any]:
         keywords = super().keywords()

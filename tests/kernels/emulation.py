@@ -23,7 +23,7 @@ def load(namespace, sources=SOURCES):
         namespace,
         [*host_compiler(), *kernel_build.HOST_FLAGS, *flags, f"-I{EMULATOR}", "-include", "cuda_runtime.h"],
         [*host_compiler(), "-Wl,-z,defs", *(f"-Wl,--wrap={name}" for name in WRAPPED)],
-        [f"-DGEOSKEL_OPS={namespace}", "-DGEOSKEL_UNCACHED"],
+        [f"-DGEOSKEL_OPS={namespace}", "-DGEOSKEL_SEPARATE_BUFFERS"],
         extra_sources=sorted(EMULATOR.glob("*.cpp")),
     )
     folder = FOLDER / namespace

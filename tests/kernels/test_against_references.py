@@ -135,6 +135,13 @@ def test_own_arguments(loss, options, device):
     assert_matches_reference(loss, device, torch.rand(2, 22, 45), blobs(2, 22, 45, share=0.4), **options)
 
 
+@pytest.mark.parametrize("iterations", [7, 8, 9, 19])
+def test_cldice_with_more_rounds_than_it_keeps(iterations, device):
+    radius = (torch.ones(45, 45).nonzero() - 22.0).norm(dim=1).view(45, 45)
+    input = 0.9 * (radius < 21) * (1 - radius / 200) + 0.05 * torch.rand(45, 45)
+    assert_matches_reference("cldice", device, input, radius < 15, iter_=iterations)
+
+
 @settings(max_examples=150)
 @given(
     loss=st.sampled_from(list(LOSSES)),

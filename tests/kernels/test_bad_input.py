@@ -131,6 +131,18 @@ def test_second_derivative_raises(loss, real_device):
         torch.autograd.grad(function(loss)(input, blobs(5, 7).to(real_device)), input, create_graph=True)
 
 
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.grad, torch.func.hessian])
+def test_function_transforms_raise(transform):
+    with pytest.raises(RuntimeError, match=r"forward-mode|functorch"):
+        transform(lambda input: function("gwc")(input, torch.eye(3)))(torch.rand(3, 3))
+
+
+@pytest.mark.parametrize(("loss", "options"), [("hausdorff-dt", {"alpha": 50}), ("gwc", {"gamma": 50})])
+def test_an_overflowing_weight_leaves_a_perfect_prediction_at_zero(loss, options, device):
+    empty = torch.zeros(20, 20, device=device)
+    assert function(loss)(empty, empty, **options) == 0
+
+
 IMAGES = torch.rand(2, 3, 4, 5)
 
 
@@ -153,6 +165,7 @@ IMAGES = torch.rand(2, 3, 4, 5)
         ({"reduction": "avg"}, "reduction.*'avg'"),
         ({"ignore_index": 0.5}, "ignore_index.*0.5"),
         ({"weight": [1, 2]}, "weight.*3 channels"),
+        ({"weight": torch.ones(3, requires_grad=True)}, "weight requires grad"),
         ({"spacing": 0}, "spacing.*is 0"),
         ({"spacing": (1, math.nan)}, "spacing.*nan"),
         ({"spacing": (1, 2, 3)}, r"spacing.*2 axes.*\(1, 2, 3\)"),

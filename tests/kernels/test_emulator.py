@@ -17,7 +17,7 @@ BUGS = [
     ),
     ("thin/thin.cuh", "false, task.rank);\n      sync_team();", "false, task.rank);"),
     ("patch_point/patch_point.cuh", "check.report(map);\n    sync_lanes();", "check.report(map);"),
-    ("soft_cldice/soft_cldice.cuh", "  fill_margins(device, chunk.skeleton, batch.gradient);", ""),
+    ("soft_cldice/soft_cldice.cuh", "  fill_margins(device, chunk.skeleton);", ""),
 ]
 
 

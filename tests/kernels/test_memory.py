@@ -25,11 +25,11 @@ def peak_and_kept(work, device):
 
 
 @each_loss
-@pytest.mark.parametrize("shape", [(2, 1, 128, 128), (1, 2, 40, 40, 40)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 1, 200, 200), (1, 1, 48, 48, 48), (600, 1, 8, 8)], ids=str)
 def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
     input = torch.rand(shape, device=real_device, requires_grad=True)
     target = torch.rand(shape, device=real_device) < 0.01
-    options = {"iter_": 10} if loss == "cldice" else {}
+    options = {"iter_": 20} if loss == "cldice" else {}
 
     def step():
         torch.autograd.grad(function(loss)(input, target, **options), input)

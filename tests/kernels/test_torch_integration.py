@@ -143,6 +143,12 @@ def test_a_gradient_scaler_sees_overflow(device):
     assert input.grad.isinf().any()
 
 
+def test_saturated_probabilities_do_not_drain_a_gradient_scaler(device):
+    input = torch.ones(6, 7, dtype=torch.float16, device=device, requires_grad=True)
+    (1024 * function("gwc")(input, blobs(6, 7).to(device))).backward()
+    assert input.grad.isfinite().all()
+
+
 @each_loss
 def test_same_bits_on_any_number_of_threads(loss, real_device):
     input, target = pair(real_device, 3, 90, 150)
@@ -276,7 +282,7 @@ def test_cuda_graph(loss):
 
 @needs_cuda
 @each_loss
-def test_side_stream(loss):
+def test_cuda_side_stream(loss):
     input, target = pair("cuda", 4, 300, 300)
     expected = value_and_gradient(function(loss), input, target)
     stream = torch.cuda.Stream()
@@ -285,3 +291,11 @@ def test_side_stream(loss):
         late = torch.zeros_like(input)
         torch.cuda._sleep(10**7)
         assert_same_bits(value_and_gradient(function(loss), late.copy_(input), target), expected)
+
+
+@needs_cuda
+@pytest.mark.parametrize("options", [{"weight": [1.0, 2.0]}, {"spacing": torch.ones(3, 2)}], ids=["weight", "spacing"])
+def test_cuda_graph_refuses_settings_on_the_host(options):
+    input, target = pair("cuda", 3, 2, 7, 9)
+    with pytest.raises(ValueError, match="CUDA graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        function("boundary")(input, target, **options)

@@ -9,10 +9,10 @@ namespace GEOSKEL_KERNELS {
 // Replaces each cell's moments by the targets' pull on its nodes: its parent's, and that of the targets that
 // are far from it but not from its parent.
 template <class Exponent>
-void spread_fields(const Device& device, Sources sources, LoadedLists pulls, Exponent power) {
+void spread_fields(const Device& device, Sources sources, Lists<Targets> pulls, Exponent power) {
   const Pyramid pyramid = sources.pyramid;
   const Interpolation interpolation = Interpolation::get();
-  const int scratch_size = max(Loaded::kScratch, 2 * pyramid.cell_size());
+  const int scratch_size = max(kBatchScratch, 2 * pyramid.cell_size());
   for (int level = pyramid.levels - 1; level >= 0; --level)
     launch(device, sources.batch.maps(), pyramid.count(level), scratch_size, [=] __device__(Task task) {
       const Plan plan = sources.plans[task.map];
@@ -25,24 +25,24 @@ void spread_fields(const Device& device, Sources sources, LoadedLists pulls, Exp
         pyramid.transfer(field, pyramid.of(task.map, cell.parent()), cell, /*is_upward=*/false, false, interpolation,
                          task.scratch);
 
-      pulls.each_batch(task, plan.zone(cell.parent()), plan.zone(cell), 1, [&](const Loaded& staged) {
+      pulls.each_batch(task, plan.zone(cell.parent()), plan.zone(cell), 1, [&](const Targets& targets) {
         // Brings the weights to the calm pixels' scale.
-        each_span(0, staged.points.count, [&](Span at) {
-          const Reals ratio = load(staged.first, at) / plan.centre_s;
-          store(staged.second, at, load(staged.second, at) * ratio * power(ratio));
+        each_span(0, targets.points.count, [&](Span at) {
+          const Reals ratio = load(targets.scales, at) / plan.centre_s;
+          store(targets.weights, at, load(targets.weights, at) * ratio * power(ratio));
         });
         sync_lanes();
         each_span(0, pyramid.cell_size() / kTerms, [&](Span nodes) {
-          const Ints index = nodes.index(), line = index * 205 >> 10,
-                     plane = line * 205 >> 10;  // divided by 5
+          const Ints index = nodes.index(), line = index / kNodes, plane = line / kNodes;
           const Vec3<Reals> node = pyramid.node(cell, convert<Real>(plane), convert<Real>(index - line * kNodes),
                                                 convert<Real>(line - plane * kNodes));
           Reals sums[kTerms] = {};
-          for (int i = 0; i < staged.points.count; ++i) {
-            const Reals d = plan.distance(node, staged.points[i], staged.points.z);
+          for (int i = 0; i < targets.points.count; ++i) {
+            const Reals d = plan.distance(node, targets.points[i], targets.points.z);
             const Plan::Node at = plan.at_distance(d);
-            const Reals even = staged.second[i] * (1 - d) * at.ratio * power(at.ratio);
+            const Reals even = targets.weights[i] * (1 - d) * at.ratio * power(at.ratio);
             const Reals square = at.v * at.v, fourth = square * square, odd = even * at.v;
+            static_assert(kTerms == 8);
             const Reals low[4] = {even, odd, even * square, odd * square};
             GEOSKEL_UNROLL
             for (int k = 0; k < 4; ++k) sums[k] += low[k], sums[k + 4] += low[k] * fourth;
@@ -57,11 +57,11 @@ void spread_fields(const Device& device, Sources sources, LoadedLists pulls, Exp
 
 // Adds to each calm pixel the pull of its tile's field, and that of the targets near the tile.
 template <class Exponent>
-void pull_calm_pixels(const Device& device, Sources sources, LoadedLists pulls, double r, Exponent power) {
+void pull_calm_pixels(const Device& device, Sources sources, Lists<Targets> pulls, double r, Exponent power) {
   const Pyramid pyramid = sources.pyramid;
   const Interpolation interpolation = Interpolation::get();
   const Series series(r + 1);
-  const int scratch_size = max(Loaded::kScratch, kSide * kNodeLine + kNodePlane);
+  const int scratch_size = max(kBatchScratch, kSide * kNodeLine + kNodePlane);
   launch(device, sources.batch.maps(), Square::count(pyramid.shape), scratch_size, [=] __device__(Task task) {
     const Plan plan = sources.plans[task.map];
     if (plan.top_level < 0) return;
@@ -104,7 +104,7 @@ void pull_calm_pixels(const Device& device, Sources sources, LoadedLists pulls, 
     });
     sync_lanes();
 
-    pulls.each_batch(task, plan.zone(tile), Zone::nowhere(), 1, [&](const Loaded& targets) {
+    pulls.each_batch(task, plan.zone(tile), Zone::nowhere(), 1, [&](const Targets& targets) {
       square.each([&](int cell, Span at) {
         const Pixels pixels = map.read(at);
         const Vec3<Reals> position{reals(Real(square.z)), square.y(cell), square.x(cell)};
@@ -116,16 +116,16 @@ void pull_calm_pixels(const Device& device, Sources sources, LoadedLists pulls, 
 }
 
 template <class Exponent>
-void pull_outliers(const Device& device, Sources sources, Clusters clusters, LoadedLists pulls, Exponent power) {
+void pull_outliers(const Device& device, Sources sources, Clusters clusters, Lists<Targets> pulls, Exponent power) {
   const int tasks = ceil_div(sources.batch.shape().pixels(), 8 * kLanes);
-  launch(device, sources.batch.maps(), tasks, Loaded::kScratch, [=] __device__(Task task) {
-    const Loaded outliers = sources.outliers.of(task.map);
+  launch(device, sources.batch.maps(), tasks, kBatchScratch, [=] __device__(Task task) {
+    const Outliers outliers = sources.outliers.of(task.map);
     if (task.index * kLanes >= outliers.points.count) return;
     const Plan plan = sources.plans[task.map];
     const Map map = sources.batch.map(task.map);
     each_group(task, tasks, outliers.points.count, kLanes, [&](Span at) {
       const Vec3<Reals> position = outliers.points.load_span(at);
-      const Reals p = load(outliers.first, at), s = load(outliers.second, at);
+      const Reals p = load(outliers.p, at), s = load(outliers.s, at);
       const Reals pull = kIsFloat32 && plan.cluster_level >= 0
                              ? pull_of_clusters(task, clusters, pulls, plan, position, at.active(), p, s, power)
                              : pull_of_targets(pulls.of(task.map), plan, position, p, s, power);

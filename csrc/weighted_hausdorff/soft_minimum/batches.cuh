@@ -21,14 +21,15 @@ struct BoxedLists {
   }
 };
 
-// Unless `is_needed`, only the list itself may be used.
+// Unless `is_needed`, the boxes are null.
 inline BoxedLists box_points(Workspace& work, Batch batch, PointLists lists, bool is_needed) {
   constexpr int kBoxed = BoxedLists::kBoxed;
-  const int capacity = ceil_div(lists.capacity, kBoxed), tasks = tasks_for_list(lists, batch.shape(), kBoxed);
-  if (!is_needed) return {lists, lists, lists};
+  const int capacity = is_needed ? ceil_div(lists.capacity, kBoxed) : 0,
+            tasks = tasks_for_list(lists, batch.shape(), kBoxed);
+
   const bool has_depth = lists.z != nullptr;
   const BoxedLists boxed{lists, {work, batch.maps(), capacity, has_depth}, {work, batch.maps(), capacity, has_depth}};
-  launch(work.device, batch.maps(), tasks, [=] __device__(Task task) {
+  launch(work.device, batch.maps(), is_needed ? tasks : 0, [=] __device__(Task task) {
     const Points points = lists.of(task.map);
     const Points lows = boxed.lows.starting(task.map, 0), highs = boxed.highs.starting(task.map, 0);
     for (int box = task.index; box * kBoxed < points.count; box += tasks) {
@@ -49,48 +50,58 @@ inline BoxedLists box_points(Workspace& work, Batch batch, PointLists lists, boo
   return boxed;
 }
 
-// Points with two numbers each: an outlier's p and s, or a target's scale and weight.
-struct Loaded {
-  static constexpr int kBatch = 96, kCapacity = kBatch + BoxedLists::kBoxed, kScratch = 5 * kCapacity;
-  static_assert(kTeam * kScratch * sizeof(Real) <= 48 * 1024);
+// The pixels that are not calm.
+struct Outliers {
   Points points;
-  Real *first, *second;
+  Real *p, *s;
 };
 
-struct LoadedLists {
+// What the gradient needs of each target; see pull_of_target.
+struct Targets {
+  Points points;
+  Real *scales, *weights;
+};
+
+constexpr int kLeastBatch = 96, kBatchCapacity = kLeastBatch + BoxedLists::kBoxed, kBatchScratch = 5 * kBatchCapacity;
+static_assert(kTeam * kBatchScratch * sizeof(Real) <= 48 * 1024);
+
+// Each map's Outliers or Targets: points with two numbers each.
+template <class View>
+struct Lists {
   BoxedLists boxed;
   Real *first, *second;
 
-  __device__ Loaded of(int64_t map) const {
+  __device__ View of(int64_t map) const {
     return {boxed.lists.of(map), first + map * boxed.lists.capacity, second + map * boxed.lists.capacity};
   }
 
-  // Calls body(loaded) on batches, in scratch, of the points in `outer` but not in `inner`. Each of `sharers` team
+  // Calls body(view) on batches, in scratch, of the points in `outer` but not in `inner`. Each of `sharers` team
   // members gets other points.
   template <class Body>
   __device__ void each_batch(const Task& task, Zone outer, Zone inner, int sharers, Body body) const {
     constexpr int kBoxed = BoxedLists::kBoxed;
-    const Loaded all = of(task.map);
+    const Points all = boxed.lists.of(task.map);
+    const int64_t list = task.map * boxed.lists.capacity;
     const Points lows = boxed.lows.starting(task.map, 0), highs = boxed.highs.starting(task.map, 0);
-    const auto slot = [&](int i) { return task.scratch + i * Loaded::kCapacity; };
-    Loaded batch{{all.points.z ? slot(0) : nullptr, slot(1), slot(2), 0}, slot(3), slot(4)};
+    const auto slot = [&](int i) { return task.scratch + i * kBatchCapacity; };
+    Points batch{all.z ? slot(0) : nullptr, slot(1), slot(2), 0};
     const auto pick = [&](Span at) {
-      const Vec3<Reals> some = all.points.load_span(at);
+      const Vec3<Reals> some = all.load_span(at);
       const Mask chosen = at.active() & outer.holds(some) & !inner.holds(some);
       if (!any(chosen)) return;
-      store_packed(batch.first + batch.points.count, chosen, load(all.first, at));
-      store_packed(batch.second + batch.points.count, chosen, load(all.second, at));
-      batch.points.append(chosen, some);
+      store_packed(slot(3) + batch.count, chosen, load(first + list, at));
+      store_packed(slot(4) + batch.count, chosen, load(second + list, at));
+      batch.append(chosen, some);
     };
 
-    const int boxes = ceil_div(all.points.count, kBoxed);
+    const int boxes = ceil_div(all.count, kBoxed);
     uint32_t touched = 0;  // of the kLanes boxes before `next`
-    for (int next = 0; next < boxes || touched; batch.points.count = 0) {
+    for (int next = 0; next < boxes || touched; batch.count = 0) {
       sync_lanes();
-      while (batch.points.count < Loaded::kBatch && (touched || next < boxes)) {
+      while (batch.count < kLeastBatch && (touched || next < boxes)) {
         if (touched) {
           const int box = next - kLanes + lowest_bit(touched);
-          if (box % sharers == task.rank) each_span(box * kBoxed, min((box + 1) * kBoxed, all.points.count), pick);
+          if (box % sharers == task.rank) each_span(box * kBoxed, min((box + 1) * kBoxed, all.count), pick);
           touched &= touched - 1;
         } else {
           const Span at = span(next, boxes);
@@ -99,7 +110,7 @@ struct LoadedLists {
         }
       }
       sync_lanes();
-      if (batch.points.count) body(batch);
+      if (batch.count) body(View{batch, slot(3), slot(4)});
     }
   }
 };

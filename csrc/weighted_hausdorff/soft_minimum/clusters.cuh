@@ -76,8 +76,8 @@ struct Clusters {
 
 // At each cell with a target, sums the outliers that are far from it but not from its parent.
 template <class Exponent>
-void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, LoadedLists pulls, Exponent power) {
-  launch_teams(device, sources.batch.maps(), int(sources.pyramid.cells), Loaded::kScratch, [=] __device__(Task task) {
+void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, Lists<Targets> pulls, Exponent power) {
+  launch_teams(device, sources.batch.maps(), int(sources.pyramid.cells), kBatchScratch, [=] __device__(Task task) {
     const Plan plan = sources.plans[task.map];
     const Cell cell = sources.pyramid.numbered(task.index);
     if (plan.cluster_level < 0 || cell.level < plan.cluster_level) return;
@@ -87,7 +87,7 @@ void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, L
 
     ScaledSum<Exponent> sums[kClusterNodes / kLanes];
     for (auto& sum : sums) sum = {power, reals(1)};
-    const auto add = [&](const Loaded& outliers) {
+    const auto add = [&](const Outliers& outliers) {
       for (int first = 0; first < kClusterNodes; first += kLanes)
         sums[first / kLanes].add_outliers(
             outliers, plan, Clusters::node(cell, Clusters::row_of(span(first)), Clusters::column_of(span(first))));
@@ -95,7 +95,7 @@ void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, L
     sources.outliers.each_batch(task, clusters.zone(plan, cell.parent()), clusters.zone(plan, cell), kTeam, add);
     for (int first = 0; first < kClusterNodes; first += kLanes) {
       ScaledSum<Exponent>& sum = sums[first / kLanes];
-      sum.join_team(task, Loaded::kScratch);
+      sum.join_team(task, kBatchScratch);
       if (task.rank == 0) store(clusters.of(task.map, cell), span(first), sum.total.sum * power(1 / sum.scale));
     }
   });
@@ -113,7 +113,7 @@ __device__ inline void add_clustered(ScaledSum<Exponent>& sum, const Task& task,
     const Mask inside = waiting & Clusters::inside(leaf).holds(targets);
     ScaledSum<Exponent> own = sum;
     sources.outliers.each_batch(task, clusters.zone(plan, leaf), Zone::nowhere(), kTeam,
-                                [&](const Loaded& outliers) { own.add_outliers(outliers, plan, targets); });
+                                [&](const Outliers& outliers) { own.add_outliers(outliers, plan, targets); });
     for (Cell cell = leaf; task.rank == 0 && cell.level < clusters.pyramid.levels; cell = cell.parent())
       own.merge(reals(1), clusters.interpolate(task.map, cell, targets));
     sum.scale = inside ? own.scale : sum.scale;
@@ -124,16 +124,16 @@ __device__ inline void add_clustered(ScaledSum<Exponent>& sum, const Task& task,
 
 // The transpose of the interpolation: moves each cell's targets' weights, at scale 1, to its nodes.
 template <class Exponent>
-void weigh_clusters(const Device& device, Sources sources, Clusters clusters, LoadedLists pulls, Exponent power) {
-  launch(device, sources.batch.maps(), int(sources.pyramid.cells), Loaded::kScratch, [=] __device__(Task task) {
+void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Lists<Targets> pulls, Exponent power) {
+  launch(device, sources.batch.maps(), int(sources.pyramid.cells), kBatchScratch, [=] __device__(Task task) {
     const int leaf_level = sources.plans[task.map].cluster_level;
     const Cell cell = sources.pyramid.numbered(task.index);
     if (leaf_level < 0 || cell.level < leaf_level || !clusters.occupied[task.flat]) return;
     Reals totals[kClusterNodes] = {};
-    pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1, [&](const Loaded& targets) {
+    pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1, [&](const Targets& targets) {
       each_span(0, targets.points.count, [&](Span at) {
         const Vec3<Reals> points = targets.points.load_span(at);
-        const Reals scale = load(targets.first, at), weight = load(targets.second, at) * scale * power(scale);
+        const Reals scale = load(targets.scales, at), weight = load(targets.weights, at) * scale * power(scale);
         const Reals y = at.active() ? Clusters::local(cell, cell.y, points.y) : reals(0);
         const Reals x = at.active() ? Clusters::local(cell, cell.x, points.x) : reals(0);
         Reals columns[kClusterSide];
@@ -153,7 +153,7 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Lo
 
 // The targets' pull on a group of outliers.
 template <class Exponent>
-__device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clusters, const LoadedLists& pulls,
+__device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clusters, const Lists<Targets>& pulls,
                                          const Plan& plan, const Vec3<Reals>& position, Mask active, Reals p, Reals s,
                                          Exponent power) {
   CompensatedSum total;
@@ -172,7 +172,7 @@ __device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clust
   const auto near = [&](Cell cell) {
     if (!clusters.occupied[clusters.number(task.map, cell)]) return;
     pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1,
-                     [&](const Loaded& targets) { total.add(pull_of_targets(targets, plan, position, p, s, power)); });
+                     [&](const Targets& targets) { total.add(pull_of_targets(targets, plan, position, p, s, power)); });
   };
   const auto is_near = [&](Cell cell) { return any(active & clusters.zone(plan, cell).holds(position)); };
   clusters.pyramid.walk(clusters.pyramid.levels - 1, plan.cluster_level, is_near, far, near);

@@ -37,11 +37,11 @@ struct ScaledSum {
   }
 
   // Adds the outliers' costs to each lane's position. Each of `sharers` team members takes other outliers.
-  __device__ void add_outliers(const Loaded& outliers, const Plan& plan, const Vec3<Reals>& position, int rank = 0,
+  __device__ void add_outliers(const Outliers& outliers, const Plan& plan, const Vec3<Reals>& position, int rank = 0,
                                int sharers = 1) {
     constexpr int kBatch = 8;
     const auto cost = [&](int i) {
-      return outliers.second[i] + outliers.first[i] * plan.distance(outliers.points[i], position, outliers.points.z);
+      return outliers.s[i] + outliers.p[i] * plan.distance(outliers.points[i], position, outliers.points.z);
     };
     const int count = outliers.points.count, whole = count / kBatch * kBatch;
     for (int first = rank * kBatch; first < whole; first += sharers * kBatch)
@@ -72,14 +72,14 @@ __device__ inline Reals pull_of_target(Real scale, Real weight, Reals d, Reals p
 }
 
 template <class Exponent>
-__device__ inline Reals pull_of_targets(const Loaded& targets, const Plan& plan, const Vec3<Reals>& position, Reals p,
+__device__ inline Reals pull_of_targets(const Targets& targets, const Plan& plan, const Vec3<Reals>& position, Reals p,
                                         Reals s, Exponent power) {
   constexpr int kBatch = 256;  // terms in a plain sum
   CompensatedSum total;
   for (int first = 0; first < targets.points.count; first += kBatch) {
     Reals pull{};
     for (int i = first; i < min(first + kBatch, targets.points.count); ++i)
-      pull += pull_of_target(targets.first[i], targets.second[i],
+      pull += pull_of_target(targets.scales[i], targets.weights[i],
                              plan.distance(position, targets.points[i], targets.points.z), p, s, power);
     total.add(pull);
   }

@@ -74,11 +74,11 @@ RunSums sum_runs(Workspace& work, Sources sources, PointLists targets, Exponent 
 }
 
 template <class Exponent>
-void pull_all_pixels(const Device& device, Sources sources, LoadedLists pulls, Exponent power) {
+void pull_all_pixels(const Device& device, Sources sources, Lists<Targets> pulls, Exponent power) {
   const Batch batch = sources.batch;
   launch(device, batch.maps(), batch.runs(), [=] __device__(Task task) {
     const Plan plan = sources.plans[task.map];
-    const Loaded targets = pulls.of(task.map);
+    const Targets targets = pulls.of(task.map);
     if (!plan.has_few_targets || targets.points.count == 0) return;
     const Map map = batch.map(task.map);
     const RunPositions positions(batch.shape(), task.index);

@@ -99,16 +99,16 @@ struct CalmSum {
 
 // Leaves in `pulls` each target's scale and weight, as pull_of_target takes them.
 template <class Exponent>
-void add_means(Loss& loss, Sources sources, RunSums run_sums, Clusters clusters, LoadedLists pulls, Real weight,
+void add_means(Loss& loss, Sources sources, RunSums run_sums, Clusters clusters, Lists<Targets> pulls, Real weight,
                Exponent power) {
-  constexpr int kScratch = Loaded::kScratch;
+  constexpr int kScratch = kBatchScratch;
   static_assert(kScratch >= 2 * kSquare);
   const int tasks = tasks_for_list(pulls.boxed.lists, sources.batch.shape(), kLanes);
   Real* parts = loss.parts(tasks);
   launch_teams(loss.call.device, sources.batch.maps(), tasks, kScratch, [=] __device__(Task task) {
     const Map map = sources.batch.map(task.map);
     const Plan plan = sources.plans[task.map];
-    const Loaded targets = pulls.of(task.map);
+    const Targets targets = pulls.of(task.map);
     const Real share = weight * map.info.diagonal() / Real(max(targets.points.count, 1));
     CompensatedSum means;
     each_group(task, tasks, targets.points.count, kLanes, [&](Span at) {
@@ -133,8 +133,8 @@ void add_means(Loss& loss, Sources sources, RunSums run_sums, Clusters clusters,
       const Reals total = at.active() ? sum.total.sum : reals(1);
       const Reals stretch = share * exp(log(total * map.info.per_pixel()) / -power.exponent());
       means.add(at.active() ? sum.scale * stretch : reals(0));
-      store(targets.first, at, sum.scale);
-      store(targets.second, at, stretch / total);
+      store(targets.scales, at, sum.scale);
+      store(targets.weights, at, stretch / total);
     });
     if (task.rank == 0) store_once(parts + task.flat, lane_sum(means.sum));
   });

@@ -19,10 +19,12 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
   const Planner planner(pyramid, r, /*are_targets_ordered=*/loss.call.truth.points.empty());
   const bool has_cells = pyramid.levels > 0, has_clusters = planner.may_cluster;
   const Plan* plans = make_plans(work, batch, planner, eps);
-  const Sources sources{batch, pyramid, plans, list_outliers(work, batch, plans, has_clusters)};
+  const bool has_outliers = targets.capacity > kFewTargets;
+  const Sources sources{batch, pyramid, plans,
+                        has_outliers ? list_outliers(work, batch, plans, has_clusters) : Lists<Outliers>{}};
   const Clusters clusters(work, batch.maps(), pyramid, has_clusters);
   const int64_t size = batch.maps() * targets.capacity;
-  const LoadedLists pulls{box_points(work, batch, targets, has_cells), work.take<Real>(size), work.take<Real>(size)};
+  const Lists<Targets> pulls{box_points(work, batch, targets, has_cells), work.take<Real>(size), work.take<Real>(size)};
 
   const auto run = [&](auto power) {
     if constexpr (kIsFloat32) {
@@ -37,7 +39,7 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
       if (has_cells) spread_fields(device, sources, pulls, power);
       if (has_cells) pull_calm_pixels(device, sources, pulls, r, power);
     }
-    pull_outliers(device, sources, clusters, pulls, power);
+    if (has_outliers) pull_outliers(device, sources, clusters, pulls, power);
     pull_all_pixels(device, sources, pulls, power);
   };
   if constexpr (kIsFloat32) {

@@ -9,25 +9,26 @@ struct Sources {
   Batch batch;
   Pyramid pyramid;
   const Plan* plans;
-  LoadedLists outliers;  // with their p and s
+  Lists<Outliers> outliers;
 };
 
-inline LoadedLists list_outliers(Workspace& work, Batch batch, const Plan* plans, bool with_boxes) {
+inline Lists<Outliers> list_outliers(Workspace& work, Batch batch, const Plan* plans, bool with_boxes) {
   const PointLists lists = list_pixels(work, batch, [=] __device__(int64_t number, const Map& map, Span at) {
     if (plans[number].has_few_targets) return Mask{};
     const Pixels pixels = map.read(at);
     return Mask(pixels.counted & !plans[number].is_calm(pixels));
   });
   const int64_t size = batch.maps() * lists.capacity;
-  const LoadedLists outliers{box_points(work, batch, lists, with_boxes), work.take<Real>(size), work.take<Real>(size)};
+  const Lists<Outliers> outliers{box_points(work, batch, lists, with_boxes), work.take<Real>(size),
+                                 work.take<Real>(size)};
   const int tasks = tasks_for_list(lists, batch.shape(), kLanes);
   launch(work.device, batch.maps(), tasks, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
-    const Loaded own = outliers.of(task.map);
+    const Outliers own = outliers.of(task.map);
     each_group(task, tasks, own.points.count, kLanes, [&](Span at) {
       const Pixels pixels = map.read(Scattered{pixel_index(batch.shape(), own.points.load_span(at)), at.active()});
-      store(own.first, at, pixels.p);
-      store(own.second, at, pixels.rest + plans[task.map].eps);
+      store(own.p, at, pixels.p);
+      store(own.s, at, pixels.rest + plans[task.map].eps);
     });
   });
   return outliers;
