@@ -99,6 +99,11 @@ inline void store_strided(T* base, Span at, int stride, Lanes<T> value) {
   for (int lane = 0; lane < count; ++lane) base[(at.first + lane) * stride] = value[lane];
 }
 
+// For a pattern of access that the processor would not foresee.
+inline void prefetch(const void* base, Span at, int element_bytes) {
+  __builtin_prefetch(static_cast<const char*>(base) + int64_t(at.first) * element_bytes);
+}
+
 // Stores the chosen lanes side by side.
 inline void store_packed(Real* to, Mask chosen, Reals value) {
 #ifdef __AVX512F__

@@ -127,6 +127,23 @@ __device__ inline RunSummary label_run(uint8_t* bytes, int run, int pixels, Arra
   return summary;
 }
 
+// The same for a plain mask of bytes, four to a lane.
+__device__ inline RunSummary label_run_of_words(uint8_t* bytes, int run, int pixels, const void* target) {
+  constexpr int kOnes = 0x01010101;
+  static_assert(kOn == kOff + 1 && kRun / 4 / kLanes < 128);
+  RunSummary summary;
+  Ints on{};  // a count in each byte
+  each_span_quickly(run * (kRun / 4), min((run + 1) * kRun, pixels) / 4, [&](Span at) {
+    Ints word = load<Int>(static_cast<const int*>(target), at);
+    word |= word >> 4, word |= word >> 2, word = (word | word >> 1) & kOnes;
+    store(reinterpret_cast<int*>(bytes), at, word + kOff * kOnes);
+    on += word;
+    summary.counted = at.active() ? summary.counted + 4 : summary.counted;
+  });
+  summary.on = (on & 255) + (on >> 8 & 255) + (on >> 16 & 255) + (on >> 24);
+  return summary;
+}
+
 // A loss checks its target and needs the summaries. An op on a mask takes any non-zero value as on.
 inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& truth, bool is_for_loss) {
   const int64_t maps = layout.maps();
@@ -139,17 +156,19 @@ inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& tr
   const Array targets = truth.target, masks = truth.mask;
   const bool is_class_map = truth.is_class_map, is_mask_shared = truth.is_mask_shared;
   const Real ignored = is_for_loss && targets.data ? Real(truth.ignore_index) : kNaN;
+  const bool is_plain = targets.data && !masks.data && !is_class_map;
+  const bool has_words =
+      is_plain && targets.dtype == Dtype::kUInt8 && !may_ignore && (pixels | uintptr_t(targets.data)) % 4 == 0;
   launch(work.device, maps, count_runs(pixels), [=] __device__(Task task) {
     const int64_t sample = layout.sample(task.map), plane = layout.plane(task.map);
     const Array target = targets + (is_class_map ? sample : plane) * pixels;
     const Array mask = masks + (is_mask_shared ? sample : plane) * pixels;
 
     uint8_t* bytes = labels.of(task.map);
-    // The CPU gets a loop without branches for each of the two commonest cases.
     RunSummary run;
-    if (!kIsGpu && !mask.data && !is_class_map && target.data && target.dtype == Dtype::kUInt8)
-      run = label_run(bytes, task.index, pixels, {target.data, Dtype::kUInt8, 1}, {}, ignored, -1);
-    else if (!kIsGpu && !mask.data && !is_class_map && target.data && target.dtype == Dtype::kFloat32)
+    if (has_words)
+      run = label_run_of_words(bytes, task.index, pixels, target.data);
+    else if (!kIsGpu && is_plain && target.dtype == Dtype::kFloat32)  // the CPU gets a copy without branches
       run = label_run(bytes, task.index, pixels, {target.data, Dtype::kFloat32, 4}, {}, ignored, -1);
     else
       run = label_run(bytes, task.index, pixels, target, mask, ignored, is_class_map ? layout.channel(task.map) : -1);

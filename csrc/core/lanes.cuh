@@ -64,6 +64,13 @@ __device__ inline auto lane_max(V value) {
   return reduce(value, [](auto a, auto b) { return max(a, b); });
 }
 
+// x / divisor for x below 2^21. Processors cannot divide lanes of integers.
+__device__ inline int quotient(int x, int divisor) { return x / divisor; }
+template <class V>
+__device__ inline V quotient(V x, int divisor) {
+  return convert<Int>((convert<Real>(x) + Real(0.5)) * (1 / Real(divisor)));
+}
+
 // Kahan's sum, for when the number of terms grows with the map.
 struct CompensatedSum {
   Reals sum{}, excess{};

@@ -47,6 +47,8 @@ inline void add_patch_point(Loss& loss, Real weight, int64_t patch_size, Real th
       each_span_quickly(0, width, [&](Span columns) {
         Reals sum{};
         strips.each_row(task.index, columns, [&](Span at) {
+          prefetch(map.input.data, at + kLanes, map.input.element_bytes);
+          if (map.gradient) prefetch(map.gradient, at, sizeof(Real));
           const Pixels pixels = map.read(at);
           check.see(pixels);
           sum += pixels.raw > confident ? (pixels.on ? -pixels.rest : pixels.p) : -ones_where(pixels.on);

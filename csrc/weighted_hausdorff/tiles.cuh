@@ -64,8 +64,8 @@ struct Tiling {
 
   template <class I>
   __device__ Vec3<I> block_corner(I block) const {
-    I row = block / blocks.x;
-    return {row / blocks.y * block_side, row % blocks.y * block_side, block % blocks.x * block_side};
+    const I row = quotient(block, blocks.x), plane = quotient(row, blocks.y);
+    return {plane * block_side, (row - plane * blocks.y) * block_side, (block - row * blocks.x) * block_side};
   }
 
   // The first pixel of the block's tile number `slot`. Blocks at the edge have tiles beyond the map.

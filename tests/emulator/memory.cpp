@@ -26,7 +26,7 @@ struct Region {
   uintptr_t begin;
   size_t size;
   bool starts_unwritten;
-  History* histories;  // one for each byte; wider accesses use every fourth
+  History* histories;  // one for each byte; wider accesses check every fourth
   AtenTensorHandle tensor;
 
   bool holds(uintptr_t address, size_t bytes) const {
@@ -60,19 +60,19 @@ void check(const void* pointer, size_t bytes, bool reads, bool writes) {
     fail("an access out of bounds");
   }
 
+  if (bytes <= 8 && (bytes & (bytes - 1)) == 0 && address % std::min<size_t>(bytes, 4)) fail("a misaligned access");
   History* histories = region->histories + (address - region->begin);
   if (reads && region->starts_unwritten && !histories->write.launch) fail("a read of memory that was never written");
   for (size_t byte = 0; byte < bytes; byte += 4) {
     History& history = histories[byte];
     if (!is_ordered(history.write) || (writes && !(is_ordered(history.read) && is_ordered(history.earlier_read))))
       fail("a race between threads");
-    if (writes) {
-      history.write = now;
-    } else {
+    if (!writes) {
       if (!is_same_warp(history.read) || is_ordered(history.earlier_read)) history.earlier_read = history.read;
       history.read = now;
     }
   }
+  for (size_t byte = 0; writes && byte < bytes; ++byte) histories[byte].write = now;
 }
 
 template <class T>

@@ -91,5 +91,12 @@ def test_reference_agrees_with_per_sample_spacing(signed, device):
     assert torch.equal(mask.flatten(2).gather(2, indices.flatten(2)), (~mask | (not signed)).flatten(2))
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_every_byte_but_zero_is_on(offset, device):
+    values = torch.arange(1024 + offset, device=device)
+    mask = ((values // 4 + 1) * (values % 5 == 0)).byte()[offset:].view(4, 16, 16)
+    assert torch.equal(distance_transform(mask) == 0, mask != 0)
+
+
 def test_empty_batch(device):
     assert distance_transform(torch.zeros(0, 4, 5, device=device)).shape == (0, 4, 5)

@@ -5,19 +5,16 @@
 
 namespace GEOSKEL_KERNELS {
 
-// A pixel's position from its index. The divisions are exact in float32 because they start within the run.
+// A pixel's position from its index. Counting from the run's first row keeps the dividends small.
 class RunPositions {
  public:
   __device__ RunPositions(Shape shape, int run) : shape_(shape), row_(run * kRun / shape.width) {}
 
   __device__ Vec3<Reals> of(Span at) const {
-    const auto quotient = [](Reals x, int size) {
-      return convert<Real>(convert<Int>((x + Real(0.5)) * (1 / Real(size))));
-    };
-    const Reals column = convert<Real>(at.index() - row_ * shape_.width), rows = quotient(column, shape_.width);
-    const Reals row = Real(row_ % shape_.height) + rows, planes = quotient(row, shape_.height);
-    return {Real(row_ / shape_.height) + planes, row - planes * Real(shape_.height),
-            column - rows * Real(shape_.width)};
+    const Ints column = at.index() - row_ * shape_.width, rows = quotient(column, shape_.width);
+    const Ints row = row_ % shape_.height + rows, planes = quotient(row, shape_.height);
+    return {convert<Real>(row_ / shape_.height + planes), convert<Real>(row - planes * shape_.height),
+            convert<Real>(column - rows * shape_.width)};
   }
 
  private:
