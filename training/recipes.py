@@ -139,7 +139,6 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("geoskeletonnet", "best"): _PHOTOGRAPHS
     | {
-        "stages": 1,
         "width": 128,
         "backbone": "convnext_tiny.fb_in22k_ft_in1k",
         "scales": (0.7, 0.85, 1.0, 1.15, 1.3),
@@ -153,6 +152,10 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
         "weight_decay": 0.05,
         "schedule": "one-cycle",
         "steps": 8_000,
+        # The one addition to GWC that raised ODS in docs/loss-evidence.md.
+        "finetune_loss": "gwc+3000*dice",
+        "finetune_lr": 1e-4,
+        "finetune_epochs": 1.0,
         "test_scales": (0.8, 1.0, 1.2),
         "test_views": "mirror",
     },
@@ -164,7 +167,7 @@ _GENERATED: dict[tuple[str, str], dict[str, Any]] = {
     ("unet2stage", "paper"): {"batch_size": 8, "steps": 400},
     ("unet2stage", "best"): {"batch_size": 8, "steps": 600, "width": 16},
     ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS | {"steps": 100},
-    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"steps": 150},
+    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"steps": 100},
 }
 
 
