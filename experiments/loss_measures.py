@@ -8,30 +8,31 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from geoskel_ops import thin
 from geoskel_ops.metrics import average_hausdorff_distance, hausdorff_distance
 from models import Model
 from training.batches import Batch
 from training.datasets import Sample
 from training.inference import Predictor
 from training.objective import Objective
+from training.resizing import thin_mask
 from training.scoring import score
 
 
 def measure_skeletons(predictor: Predictor, samples: Sequence[Sample]) -> dict[str, float]:
     """ODS and, at its threshold, the mean of four measures that ODS hardly sees."""
     evaluation = score(predictor, samples)
-    predictor = replace(predictor, threshold=evaluation.scores["ods_threshold"])
+    # With `pixels=0`, skeletons are drawn at the image's own size, as ODS draws them.
+    predictor = replace(predictor, pixels=0, threshold=evaluation.scores["ods_threshold"])
     rows = []
     for levels, sample in zip(evaluation.maps, samples, strict=True):
-        skeleton, label = predictor.skeleton(levels), _thin(sample.label)
+        skeleton, label = predictor.skeleton(levels), thin_mask(sample.label)
         band = predictor.strength(levels) >= predictor.threshold
         diagonal = math.hypot(*label.shape)  # Stands in for the distance to an empty skeleton.
         rows.append(
             {
                 "Hausdorff": min(hausdorff_distance(skeleton, label), diagonal),
                 "Average Hausdorff": min(average_hausdorff_distance(skeleton, label), diagonal),
-                "Thickness": band.sum() / max(_thin(band).sum(), 1),
+                "Thickness": band.sum() / max(thin_mask(band).sum(), 1),
                 "Pieces": ndimage.label(skeleton, np.ones((3, 3)))[1],
             }
         )
@@ -58,7 +59,3 @@ def measure_gradient(model: Model, objective: Objective, batches: Sequence[Batch
         "Raising, %": 100 * upward_size / (size or 1),
         "Raising in gaps, %": 100 * repairing_size / (size or 1),
     }
-
-
-def _thin(mask: np.ndarray) -> np.ndarray:
-    return thin(torch.from_numpy(mask)).numpy()

@@ -14,10 +14,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from geoskel_ops import thin
-from training.datasets import MAX_PIXELS, Sample
+from training.datasets import Sample
 from training.recipes import Recipe
-from training.resizing import canvas_side, normalised_size, resize
+from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton
 from training.views import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, VIEW_SETS
 
 
@@ -59,10 +58,10 @@ class Batches:
         self.per_epoch = math.ceil(len(source) / recipe.batch_size)
         self._planned: tuple[list[int], np.ndarray] | None = None
         largest = int(self.canvases.prod(axis=1).max())
-        if recipe.batch_size * largest > MAX_PIXELS:
+        if recipe.batch_size * largest > MAX_NETWORK_PIXELS:
             raise ValueError(
                 f"{recipe.batch_size} images of {largest:,} pixels are past a batch's limit of "
-                f"{MAX_PIXELS:,} pixels; use --crop, --pixels or a smaller --batch-size"
+                f"{MAX_NETWORK_PIXELS:,} pixels; use --crop, --pixels or a smaller --batch-size"
             )
 
     def get(self, stage: int, number: int, share: slice = slice(None)) -> Batch:
@@ -122,11 +121,8 @@ class Batches:
 def _prepare(sample: Sample, scale: float, recipe: Recipe) -> np.ndarray:
     image, label = sample.image, sample.label
     size = normalised_size(label.shape, recipe.pixels, scale)
-    resized = size != label.shape
-    if resized:
-        image, label = resize(image, size), resize(label.astype(np.float32), size) > 0
-    if resized or recipe.protocol == "skeleton":  # The shapes protocol scores the label's own pixels.
-        label = thin(torch.from_numpy(label)).numpy()
+    if size != label.shape or recipe.protocol == "skeleton":  # Shapes are scored on the label's own pixels.
+        image, label = resize(image, size), resize_skeleton(label, size)
     return np.dstack([image, label])
 
 

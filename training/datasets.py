@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from geoskel_ops.files import list_files, read_image, read_mask
+from geoskel_ops.metrics.inputs import MAX_PIXELS
 
-MAX_PIXELS = 4096 * 4096
 _PROBLEMS_SHOWN = 20
 _AUTHORS_SPLIT = "paper_val_402.txt"
 

@@ -1,12 +1,11 @@
 """Built-in data: branching limbs grown around known skeletons, as grey shapes or as coloured scenes."""
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from geoskel_ops import thin
 from training.datasets import Dataset, Sample
+from training.resizing import thin_mask
 
 SIDE = 64
 _MARGIN = 8
@@ -42,7 +41,7 @@ def _draw_skeleton(rng: np.random.Generator) -> np.ndarray:
         strides = rng.uniform(0.12 * SIDE, 0.22 * SIDE, (2, 1)) * np.c_[np.cos(angles), np.sin(angles)]
         points = np.vstack([joint, joint + strides.cumsum(axis=0)]).clip(_MARGIN, SIDE - 1 - _MARGIN)
         ImageDraw.Draw(canvas).line(points.round().ravel().tolist(), fill=1)
-    return thin(torch.from_numpy(np.array(canvas, np.uint8))).numpy()
+    return thin_mask(np.array(canvas, np.uint8))
 
 
 def _mottle(colour: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from geoskel_ops import thin
 from geoskel_ops.metrics import suppress_non_maxima
 from models import Model
 from training.checkpoints import load_checkpoint, restore_model
 from training.recipes import Recipe
-from training.resizing import canvas_side, normalised_size, resize
+from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton, thin_mask
 from training.runtime import Runtime
 from training.views import TRANSPOSE, VIEW_SETS, apply_view, undo_view
 
@@ -50,7 +49,10 @@ class Predictor:
     def skeleton(self, levels: np.ndarray) -> np.ndarray:
         if self.protocol == "shapes":
             return levels / 255 >= self.threshold
-        return thin(torch.from_numpy(suppress_non_maxima(self.strength(levels)) >= self.threshold)).numpy()
+        # Enlarged past the size that the network saw, a ridge is too flat to suppress and grows spurs.
+        size = normalised_size(levels.shape, min(self.pixels, levels.size), 1)
+        ridges = suppress_non_maxima(resize(self.strength(levels), size)) >= self.threshold
+        return resize_skeleton(thin_mask(ridges), levels.shape)
 
     @staticmethod
     def strength(levels: np.ndarray) -> np.ndarray:
@@ -78,6 +80,12 @@ class Predictor:
         with self.runtime.autocast():
             logits = self.model(padded)
         return logits[:, 0, :height, :width].sigmoid()
+
+
+def require_network_size(name: object, shape: tuple[int, ...], pixels: int, scales: Sequence[float]) -> None:
+    height, width = normalised_size(shape, pixels, max(scales))
+    if height * width > MAX_NETWORK_PIXELS:
+        raise ValueError(f"{name}: {width} x {height} is past the network's limit of {MAX_NETWORK_PIXELS:,} pixels")
 
 
 def inference_settings(recipe: Recipe) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
+from scipy import ndimage
 
 from training.checkpoints import write_atomically
 
@@ -19,11 +20,18 @@ _SHEET_COLUMNS = 4
 
 def overlay(image: np.ndarray, skeleton: np.ndarray, label: np.ndarray | None = None) -> np.ndarray:
     picture = image * np.uint8(127) if image.max() == 1 else image // 2
+    skeleton = _widen(skeleton)
     picture[skeleton] = _PREDICTED
     if label is not None:
+        label = _widen(label)
         picture[label] = _TRUE
         picture[label & skeleton] = _BOTH
     return picture
+
+
+def _widen(lines: np.ndarray) -> np.ndarray:
+    """So that they still show when a large picture is fitted to a screen."""
+    return ndimage.maximum_filter(lines, 1 + 2 * (max(lines.shape) // 1000))
 
 
 def save_png(path: Path, pixels: np.ndarray) -> None:

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from geoskel_ops.files import list_files
 from training.datasets import raise_problems, read_network_input
-from training.inference import Predictor
+from training.inference import Predictor, require_network_size
 from training.pictures import overlay, save_png
 
 _KINDS = ("skeletons", "overlays", "probabilities")
@@ -41,6 +41,7 @@ def write_predictions(predictor: Predictor, images: dict[str, Path], out: Path, 
     for name, source in tqdm(images.items(), "predicting", disable=None):
         try:
             image = read_network_input(source)
+            require_network_size(source, image.shape, predictor.pixels, predictor.test_scales)
         except ValueError as error:
             problems.append(str(error))
             continue

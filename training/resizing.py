@@ -1,10 +1,14 @@
-"""Resolution normalisation and padding, the same for training and prediction."""
+"""Resolution normalisation, padding and thinning, the same for training and prediction."""
 
 import math
 
 import numpy as np
+import torch
 from PIL import Image
 
+from geoskel_ops import thin
+
+MAX_NETWORK_PIXELS = 4096 * 4096  # In one forward pass.
 _SMALLEST_CANVAS = 64  # The deepest networks halve each side five times.
 
 
@@ -22,3 +26,12 @@ def canvas_side(side: int, pad_to: int) -> int:
 def resize(array: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Bilinear and anti-aliased, for uint8 RGB images and float32 maps."""
     return np.array(Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR))
+
+
+def resize_skeleton(skeleton: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Keeps every pixel that the resized line touches, so that it stays unbroken, and thins it again."""
+    return thin_mask(resize(skeleton.astype(np.float32), size) > 0)
+
+
+def thin_mask(mask: np.ndarray) -> np.ndarray:
+    return thin(torch.from_numpy(mask)).numpy()

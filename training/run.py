@@ -14,7 +14,7 @@ from training.batches import Batches
 from training.checkpoints import load_checkpoint, restore_model, save_checkpoint
 from training.datasets import Dataset, Sample, load_dataset, split_off
 from training.generated import generate_dataset
-from training.inference import Predictor, inference_settings
+from training.inference import Predictor, inference_settings, require_network_size
 from training.loop import Progress, Trainer
 from training.recipes import Recipe, Sources, flag, make_recipe
 from training.run_folder import RunFolder, headline, write_json
@@ -53,6 +53,8 @@ class Run:
             self.train, self.held_out = split_off(dataset.train, recipe.holdout)
         if not any(sample.label.any() for sample in self.train):
             raise ValueError("every training label is empty: skeleton pixels must be non-zero")
+        for sample in dataset.train + dataset.evaluation:
+            require_network_size(sample.name, sample.image.shape, recipe.pixels, recipe.test_scales)
         self.batches = Batches(self.train, recipe, runtime.device)
         validation = self.held_out or (dataset.evaluation if recipe.keep_best else [])
         plain = replace(recipe, scales=(1.0,), views="none", shift=False, jitter=0.0)

@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -53,6 +56,16 @@ def test_a_ridge_becomes_one_line_and_faint_noise_becomes_none():
     assert not brightness("skeleton").skeleton(ridge // 25).any()
 
 
+def test_a_large_images_broad_ridge_is_one_line_too():
+    rows, columns = np.mgrid[:800, :800]
+    distance = (columns - 250 - 0.4 * rows) / 80
+    noise = np.random.default_rng(0).normal(0, 2, distance.shape)
+    ridge = (240 * np.exp(-(distance**2)) + noise).clip(0).astype(np.uint8)
+    skeleton = replace(brightness("skeleton"), pixels=1600).skeleton(ridge)
+    assert (skeleton[150:650].sum(axis=1) == 1).mean() > 0.95
+    assert np.abs(distance[skeleton]).max() < 0.3
+
+
 def test_it_repeats_the_runs_own_predictions(root, tmp_path):
     assert run_predict(root / "run/checkpoint.pt", root / "images/s2.png", "--out", tmp_path) == 0
     expected = (root / "run/predictions/s2.png").read_bytes()
@@ -68,6 +81,12 @@ def test_outputs_have_each_images_size_and_a_bad_file_holds_up_no_other(root, tm
     assert "broken.jpg" in capsys.readouterr().err
     for kind in ("skeletons", "overlays", "probabilities"):
         assert {path.stem: Image.open(path).size for path in (tmp_path / "out" / kind).iterdir()} == sizes
+
+
+def test_an_image_too_large_for_the_network_is_refused_by_name(root, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("training.inference.MAX_NETWORK_PIXELS", 2000)
+    assert run_predict(root / "run", root / "images/s0.png", "--out", tmp_path) == 1
+    assert re.search(r"s0\.png: .* past the network's limit", capsys.readouterr().err)
 
 
 def test_nothing_is_replaced_unasked_and_an_input_never(root, tmp_path, capsys):
