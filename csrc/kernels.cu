@@ -1,5 +1,5 @@
-// Every op, from the terms that it adds up. This one file is compiled by nvcc for CUDA and by the host
-// compiler for each CPU instruction set, once in float32 and once in float64.
+// Every op, from the terms that it adds up. This one file is compiled by nvcc for CUDA and by the host compiler for
+// each CPU instruction set, once in float32 and once in float64.
 #include "kernels.h"
 
 #include "boundary/boundary.cuh"

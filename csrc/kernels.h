@@ -1,5 +1,5 @@
-// What the kernels offer to the torch bindings, and the little they need in return. No torch type crosses
-// this line, so nvcc never reads a torch header.
+// What the kernels offer to the torch bindings, and the little they need in return. No torch type crosses this line, so
+// nvcc never reads a torch header.
 #pragma once
 
 #include <cstdint>

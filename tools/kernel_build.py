@@ -64,7 +64,7 @@ def cuda_library(torch: Torch) -> tuple[Library | None, str]:
         return None, "not built, because nvcc was not found"
     architectures = cuda_architectures(nvcc)
     command = [nvcc, *(["-ccbin", host_compiler()[-1]] if "CXX" in os.environ else []), *gencode_flags(architectures)]
-    flags = ["-O3", "--extended-lambda", "--expt-relaxed-constexpr", "-ftz=true", "-lineinfo"]
+    flags = ["-O3", "--extended-lambda", "--expt-relaxed-constexpr", "-ftz=true"]
     library = Library(
         "_geoskel_cuda",
         [*command, *flags, f"-Xcompiler={','.join(HOST_FLAGS)}"],

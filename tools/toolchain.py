@@ -40,15 +40,23 @@ def output_of(*command: str) -> str:
         return ""
 
 
+def _candidate_pythons() -> list[tuple[str, ...]]:
+    # pip hides the environment's packages through PYTHONPATH, which -E ignores.
+    pythons: list[tuple[str, ...]] = [(sys.executable,), (sys.executable, "-E")]
+    # uv builds in an environment of its own, and puts it on PATH ahead of the active one.
+    settings = Path(sys.prefix, "pyvenv.cfg")
+    if settings.exists() and "\nuv = " in settings.read_text():
+        for folder in map(Path, os.get_exec_path()):
+            is_environment = (folder.parent / "pyvenv.cfg").exists() or (folder.parent / "conda-meta").exists()
+            if is_environment and folder.parent.resolve() != Path(sys.prefix).resolve():
+                return [*pythons, (str(folder / "python"), "-E")]
+    return pythons
+
+
 def find_torch() -> Torch | None:
     """The build environment's torch, or else that of the environment being installed into."""
     locate = "import importlib.util as u; print(u.find_spec('torch').origin)"
-    # pip hides the environment's packages through PYTHONPATH, which -E ignores. uv builds with another Python.
-    pythons = [(sys.executable,), (sys.executable, "-E")]
-    pythons += [
-        (f"{os.environ[name]}/bin/python", "-E") for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if name in os.environ
-    ]
-    for python in pythons:
+    for python in _candidate_pythons():
         if origin := output_of(*python, "-c", locate).strip():
             folder = Path(origin).parent
             version = re.findall(r"__version__ = '(.+)'", (folder / "version.py").read_text())[0]

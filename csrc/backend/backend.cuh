@@ -1,9 +1,9 @@
 // The vocabulary that every kernel is written in.
 //
-// A kernel is a function of one Task, which `kLanes` lanes run in step: a warp on CUDA, a SIMD register on
-// the CPU. A `Reals`, `Ints` or `Mask` holds a value for each lane; a `Real` or an `int` is the same in all
-// of them. Kernels choose between lane values with `mask ? a : b` and branch only on shared values, which the
-// CPU compiler enforces, so every lane of a warp reaches every shuffle and barrier.
+// A kernel is a function of one Task, which `kLanes` lanes run in step: a warp on CUDA, a SIMD register on the CPU. A
+// `Reals`, `Ints` or `Mask` holds a value for each lane; a `Real` or an `int` is the same in all of them. Kernels
+// choose between lane values with `mask ? a : b` and branch only on shared values, which the CPU compiler enforces, so
+// every lane of a warp reaches every shuffle and barrier.
 #pragma once
 
 #include <cmath>

@@ -23,8 +23,8 @@ struct Scattered {
 inline Span span(int first, int end) { return {first, end - first}; }
 inline Span span(int first) { return {first, kLanes}; }
 
-// The lanes take consecutive cells, from number `cell`, of a window with kColumns columns, of which `rows`
-// and `columns` exist.
+// The lanes take consecutive cells, from number `cell`, of a window with kColumns columns, of which `rows` and
+// `columns` exist.
 template <int kColumns>
 inline Span window_span(int origin, int pitch, int rows, int columns, int cell) {
   static_assert(kColumns % kLanes == 0);

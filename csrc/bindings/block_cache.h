@@ -1,5 +1,5 @@
-// Keeps some freed CPU workspace for the thread's next call. malloc would hand it back to the system, and faulting
-// the pages in again takes several times as long as the kernels that use them.
+// Keeps some freed CPU workspace for the thread's next call. malloc would hand it back to the system, and faulting the
+// pages in again takes several times as long as the kernels that use them.
 #pragma once
 
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>

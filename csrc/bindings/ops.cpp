@@ -1,5 +1,5 @@
-// The ops' schemas and outputs, for both devices. geoskel_ops/arguments.py explains bad arguments to the
-// user; the checks here only keep the kernels within their buffers.
+// The ops' schemas and outputs, for both devices. geoskel_ops/arguments.py explains bad arguments to the user; the
+// checks here only keep the kernels within their buffers.
 #include <torch/csrc/stable/library.h>
 
 #include "bindings/runtime.h"
@@ -84,8 +84,9 @@ struct LossOp<kFloat32, kFloat64> {
     return {value, gradient};
   }
 
+  // GCC does not instantiate `run` where only a template argument names it.
   static void boxed(StableIValue* stack, uint64_t arguments, uint64_t results) {
-    TORCH_BOX (&run)(stack, arguments, results);
+    TORCH_BOX(&run)(stack, arguments, results);
   }
 };
 

@@ -18,8 +18,8 @@ struct ScaledGradient {
     upstream = static_cast<const Real*>(call.upstream)[call.is_upstream_per_map ? map : 0];
   }
 
-  // A gradient that is too steep for its dtype saturates, because no loss scale would mend it. One that overflows
-  // only through `upstream` does not, because a gradient scaler must see that.
+  // A gradient that is too steep for its dtype saturates, because no loss scale would mend it. One that overflows only
+  // through `upstream` does not, because a gradient scaler must see that.
   __device__ Reals at(Span at, Real steepest) const {
     if (!saved) return reals(0);
     const Reals own = load(saved, at), value = own * upstream;

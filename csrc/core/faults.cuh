@@ -1,5 +1,5 @@
-// Bad values that only a kernel can see. The CPU raises. CUDA cannot without waiting for the host, so it
-// prints the cause and makes the map's result NaN.
+// Bad values that only a kernel can see. The CPU raises. CUDA cannot without waiting for the host, so it prints the
+// cause and makes the map's result NaN.
 #pragma once
 
 #include <cstdio>

@@ -1,5 +1,5 @@
-// What all losses share. A loss computes its value and its gradient together, while the data is in cache, so
-// the backward pass only scales that gradient, and nothing else outlives the call.
+// What all losses share. A loss computes its value and its gradient together, while the data is in cache, so the
+// backward pass only scales that gradient, and nothing else outlives the call.
 #pragma once
 
 #include "core/prediction.cuh"

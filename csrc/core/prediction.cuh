@@ -38,8 +38,8 @@ struct Map {
     return {raw, raw > 0 ? larger : smaller, raw > 0 ? smaller : larger, larger * smaller, counted, label == kOn};
   }
 
-  // The input that stands for probability p. Kernels that must agree on a pixel compare `raw` with it,
-  // because two copies of the sigmoid may round differently.
+  // The input that stands for probability p. Kernels that must agree on a pixel compare `raw` with it, because two
+  // copies of the sigmoid may round differently.
   __device__ Real raw_at(Real p) const {
     return p < 0 ? -kInfinity : p >= 1 ? kInfinity : has_logits ? log(p / (1 - p)) : p;
   }

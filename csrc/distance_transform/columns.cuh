@@ -1,5 +1,5 @@
-// The first axis of the distance transform. Each column's sites are packed into bit words, from which any row
-// can read its distance to the nearest site of every column in constant time.
+// The first axis of the distance transform. Each column's sites are packed into bit words, from which any row can read
+// its distance to the nearest site of every column in constant time.
 #pragma once
 
 #include "core/labels.cuh"

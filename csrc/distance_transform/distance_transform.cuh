@@ -8,8 +8,8 @@ namespace GEOSKEL_KERNELS {
 
 __device__ inline Real square(Real x) { return x * x; }
 
-// Heights are kept in squared steps of the axis being solved, so that equal spacings give exact integers.
-// With kIndices, the scratch after the envelope's holds each column's site.
+// Heights are kept in squared steps of the axis being solved, so that equal spacings give exact integers. With
+// kIndices, the scratch after the envelope's holds each column's site.
 template <bool kIndices>
 struct Line {
   static int scratch_size(int length) { return Envelope::scratch_size(length) + (kIndices ? length : 0); }

@@ -1,8 +1,7 @@
 // The later axes of the distance transform: for each x of a line, the least (x - c)^2 + height[c] over all c.
 //
-// The winning c never falls as x grows. Bisection finds it at the ends of each span of lanes, and a span then
-// tries only the candidates between its ends' winners. That is about one candidate for each pixel, whatever
-// the mask.
+// The winning c never falls as x grows. Bisection finds it at the ends of each span of lanes, and a span then tries
+// only the candidates between its ends' winners. That is about one candidate for each pixel, whatever the mask.
 #pragma once
 
 #include "core/lanes.cuh"

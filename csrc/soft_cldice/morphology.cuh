@@ -1,5 +1,5 @@
-// Erosion and dilation on padded maps, where each neighbour lies at a fixed offset. Padding and ignored
-// pixels hold NaN, which never wins a comparison.
+// Erosion and dilation on padded maps, where each neighbour lies at a fixed offset. Padding and ignored pixels hold
+// NaN, which never wins a comparison.
 #pragma once
 
 #include "core/lanes.cuh"

@@ -44,8 +44,8 @@ inline void skeletonize_target(const Device& device, Chunk chunk) {
   peel(device, chunk.skeleton, chunk.maps, nullptr);
 }
 
-// Puts the prediction in the target's place. `sums` gets, for each map and task, the size of the target's
-// skeleton, then the probability on it, then the probability anywhere.
+// Puts the prediction in the target's place. `sums` gets, for each map and task, the size of the target's skeleton,
+// then the probability on it, then the probability anywhere.
 inline void place_prediction(const Device& device, Chunk chunk, Real* sums) {
   const int tasks = chunk.row_tasks();
   launch(device, chunk.maps, tasks, [=] __device__(Task task) {

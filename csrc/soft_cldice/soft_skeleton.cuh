@@ -1,5 +1,5 @@
-// The soft skeleton and its transpose. With E_0 the map and E_(j+1) the erosion of E_j, round j peels off
-// d_j = E_j - dilate(E_(j+1)), and the skeleton is 1 - the product of all (1 - d_j).
+// The soft skeleton and its transpose. With E_0 the map and E_(j+1) the erosion of E_j, round j peels off d_j = E_j -
+// dilate(E_(j+1)), and the skeleton is 1 - the product of all (1 - d_j).
 #pragma once
 
 #include "soft_cldice/morphology.cuh"
@@ -62,8 +62,8 @@ inline void fill_margins(const Device& device, SoftSkeleton skeleton) {
   });
 }
 
-// Peels the maps in erosion 0. If `sums` is given, it gets for each map, round and run the skeleton's gain,
-// and after those the same within the target.
+// Peels the maps in erosion 0. If `sums` is given, it gets for each map, round and run the skeleton's gain, and after
+// those the same within the target.
 inline void peel(const Device& device, SoftSkeleton skeleton, int64_t maps, Real* sums) {
   const PaddedGrid grid = skeleton.grid;
   const int runs = skeleton.runs(), rounds = skeleton.rounds;

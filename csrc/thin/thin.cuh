@@ -9,8 +9,7 @@ constexpr int kWordPixels = 30;  // leaves room to shift left without reaching t
 
 __device__ inline Ints two_or_more(Ints a, Ints b, Ints c, Ints d) { return (a & b) | (c & d) | ((a | b) & (c | d)); }
 
-// The pixels that one pass removes. The neighbours go anticlockwise from the east; the second pass starts in
-// the west.
+// The pixels that one pass removes. The neighbours go anticlockwise from the east; the second pass starts in the west.
 __device__ inline Ints removable(Ints e, Ints ne, Ints n, Ints nw, Ints w, Ints sw, Ints s, Ints se) {
   Ints a = ~e & (ne | n), b = ~n & (nw | w), c = ~w & (sw | s), d = ~s & (se | e);
   Ints joins_one_piece = (a | b | c | d) & ~two_or_more(a, b, c, d);

@@ -5,8 +5,7 @@
 
 namespace GEOSKEL_KERNELS {
 
-// Also the pass that checks the input and starts the gradient, so it runs even with no weight and null
-// `distances`.
+// Also the pass that checks the input and starts the gradient, so it runs even with no weight and null `distances`.
 inline void add_first_term(Loss& loss, Batch batch, Real weight, const Real* distances, Real eps) {
   const int64_t maps = batch.maps();
   const int runs = batch.runs();

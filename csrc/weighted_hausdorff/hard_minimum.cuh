@@ -14,8 +14,8 @@ struct Larger {
   }
 };
 
-// Each target's best pixel and its distance. Several targets can share a pixel, so one of them, whichever is its
-// last `owner`, collects their number and their distances: in fixed point, where the order does not matter.
+// Each target's best pixel and its distance. Several targets can share a pixel, so one of them, whichever is its last
+// `owner`, collects their number and their distances: in fixed point, where the order does not matter.
 struct Winners {
   int* pixels;
   Real* distances;

@@ -56,8 +56,7 @@ inline PointLists list_given_points(Workspace& work, Labels labels, const std::v
   return lists;
 }
 
-// Each pixel's distance to the nearest point. A square tries only the points that could be nearest to some of
-// it.
+// Each pixel's distance to the nearest point. A square tries only the points that could be nearest to some of it.
 inline Real* distances_to_points(Workspace& work, Labels labels, PointLists lists) {
   const Shape shape = labels.layout.shape;
   Real* distances = work.take<Real>(labels.layout.maps() * shape.pixels());

@@ -1,5 +1,5 @@
-// Lists of points whose lengths stay on the device. A list has room for its longest possible length, and a
-// fixed number of tasks stride over however much of it is used.
+// Lists of points whose lengths stay on the device. A list has room for its longest possible length, and a fixed number
+// of tasks stride over however much of it is used.
 #pragma once
 
 #include "weighted_hausdorff/tiles.cuh"

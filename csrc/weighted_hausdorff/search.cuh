@@ -1,13 +1,12 @@
-// Branch and bound for one target's cheapest pixel. A cost falls with p and grows with distance, so the most
-// confident pixel of a tile or block bounds all that it can offer.
+// Branch and bound for one target's cheapest pixel. A cost falls with p and grows with distance, so the most confident
+// pixel of a tile or block bounds all that it can offer.
 #pragma once
 
 #include "weighted_hausdorff/tiles.cuh"
 
 namespace GEOSKEL_KERNELS {
 
-// GeoSkeletonNet's (d + eps) / (p^alpha + eps / D), or, with `is_blend`, Ribera et al.'s (1 - p) D + p d +
-// eps.
+// GeoSkeletonNet's (d + eps) / (p^alpha + eps / D), or, with `is_blend`, Ribera et al.'s (1 - p) D + p d + eps.
 struct Cost {
   bool is_blend;
   Power power;
@@ -50,8 +49,7 @@ class Search {
   __device__ Search(const Map& map, const Tiling& tiling, const Cost& cost, Survey peaks, Vec3<Real> target)
       : map_(map), tiling_(tiling), cost_(cost), peaks_(peaks), target_(target) {}
 
-  // Starts from the target's own pixel, then looks in the most promising block, then in any other that might
-  // win.
+  // Starts from the target's own pixel, then looks in the most promising block, then in any other that might win.
   __device__ void run(Real own_cost, Real own_distance, int own_pixel) {
     best = own_cost, distance = own_distance, winner = own_pixel;
     Reals lowest = reals(kInfinity);

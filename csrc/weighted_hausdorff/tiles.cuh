@@ -1,6 +1,5 @@
-// The spatial structure of a map: squares of 16 x 16 pixels, tiles (a square, or 16 stacked in a volume), and
-// blocks of 64 tiles. Tiles are numbered along a Z-order curve within their block, so that close numbers lie
-// close together.
+// The spatial structure of a map: squares of 16 x 16 pixels, tiles (a square, or 16 stacked in a volume), and blocks of
+// 64 tiles. Tiles are numbered along a Z-order curve within their block, so that close numbers lie close together.
 #pragma once
 
 #include "core/prediction.cuh"
@@ -97,8 +96,7 @@ struct Survey {
   Real *tiles, *blocks;
 };
 
-// Folds measure(map number, map, span) over each tile and block, starting from `none`, as inactive lanes must
-// measure.
+// Folds measure(map number, map, span) over each tile and block, starting from `none`, as inactive lanes must measure.
 template <class Measure, class Fold>
 Survey survey(Workspace& work, Batch batch, Tiling tiling, Real none, Measure measure, Fold fold) {
   const Survey result{work.take<Real>(batch.maps() * tiling.tile_count()),

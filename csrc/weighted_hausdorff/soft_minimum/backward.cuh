@@ -1,13 +1,13 @@
-// The soft minimum's gradient: the forward pass transposed. Each pixel and each node gathers from the
-// targets, so no two tasks add to the same place.
+// The soft minimum's gradient: the forward pass transposed. Each pixel and each node gathers from the targets, so no
+// two tasks add to the same place.
 #pragma once
 
 #include "weighted_hausdorff/soft_minimum/clusters.cuh"
 
 namespace GEOSKEL_KERNELS {
 
-// Replaces each cell's moments by the targets' pull on its nodes: its parent's, and that of the targets that
-// are far from it but not from its parent.
+// Replaces each cell's moments by the targets' pull on its nodes: its parent's, and that of the targets that are far
+// from it but not from its parent.
 template <class Exponent>
 void spread_fields(const Device& device, Sources sources, Lists<Targets> pulls, Exponent power) {
   const Pyramid pyramid = sources.pyramid;

@@ -27,9 +27,8 @@ struct CalmSum {
         if (is_mine()) total.add(near(square));
       });
     };
-    pyramid.walk(
-        plan.top_level, 0, [&](Cell cell) { return any(active & plan.zone(cell).holds(targets)); }, add_cell,
-        add_pixels);
+    const auto is_near = [&](Cell cell) { return any(active & plan.zone(cell).holds(targets)); };
+    pyramid.walk(plan.top_level, 0, is_near, add_cell, add_pixels);
   }
 
   __device__ static Reals squared(Reals x) { return x * x; }
@@ -101,11 +100,10 @@ struct CalmSum {
 template <class Exponent>
 void add_means(Loss& loss, Sources sources, RunSums run_sums, Clusters clusters, Lists<Targets> pulls, Real weight,
                Exponent power) {
-  constexpr int kScratch = kBatchScratch;
-  static_assert(kScratch >= 2 * kSquare);
+  static_assert(kBatchScratch >= 2 * kSquare);
   const int tasks = tasks_for_list(pulls.boxed.lists, sources.batch.shape(), kLanes);
   Real* parts = loss.parts(tasks);
-  launch_teams(loss.call.device, sources.batch.maps(), tasks, kScratch, [=] __device__(Task task) {
+  launch_teams(loss.call.device, sources.batch.maps(), tasks, kBatchScratch, [=] __device__(Task task) {
     const Map map = sources.batch.map(task.map);
     const Plan plan = sources.plans[task.map];
     const Targets targets = pulls.of(task.map);
@@ -127,7 +125,7 @@ void add_means(Loss& loss, Sources sources, RunSums run_sums, Clusters clusters,
       } else {
         sum.add_outliers(sources.outliers.of(task.map), plan, group, task.rank, kTeam);
       }
-      sum.join_team(task, kScratch);
+      sum.join_team(task, kBatchScratch);
       if (task.rank != 0) return;
 
       const Reals total = at.active() ? sum.total.sum : reals(1);

@@ -1,12 +1,10 @@
 // How one map is to be summed.
 //
-// In units of the diagonal, a pixel at distance d costs x = s + p d, with s = 1 - p + eps. Take a centre c,
-// with s_c and x_c its s and x. With h = (s_c - s) / (s_c + s) and v = 2 (1 - d) s_c / x_c - 1, which lies in
-// [-1, 1],
+// In units of the diagonal, a pixel at distance d costs x = s + p d, with s = 1 - p + eps. Take a centre c, with s_c
+// and x_c its s and x. With h = (s_c - s) / (s_c + s) and v = 2 (1 - d) s_c / x_c - 1, which lies in [-1, 1],
 //   x^-r = x_c^-r (1 + h)^r (1 - h v)^-r = x_c^-r (1 + h)^r * the sum over k of C(r + k - 1, k) h^k v^k.
-// A pixel is "calm" if its h is so small that kTerms terms are exact to float32. Then h depends on the
-// pixel's p alone, and the rest is a smooth function of its position. docs/kernels.md derives the limits used
-// here.
+// A pixel is "calm" if its h is so small that kTerms terms are exact to float32. Then h depends on the pixel's p alone,
+// and the rest is a smooth function of its position. The other pixels are "outliers".
 #pragma once
 
 #include "core/loss.cuh"

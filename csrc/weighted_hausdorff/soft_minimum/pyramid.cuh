@@ -1,5 +1,5 @@
-// The cells that stand in for far pixels. Level 0 has the tiles, and each further level has cells twice as
-// wide. A cell holds kTerms coefficients at each of its Gauss-Legendre nodes, in the order [z][x][y][term].
+// The cells that stand in for far pixels. Level 0 has the tiles, and each further level has cells twice as wide. A cell
+// holds kTerms coefficients at each of its Gauss-Legendre nodes, in the order [z][x][y][term].
 #pragma once
 
 #include "weighted_hausdorff/tiles.cuh"
@@ -46,8 +46,7 @@ struct Interpolation {
   }
 };
 
-// Applies a matrix along one axis: out[o][i][r] = the sum over j of weight(i, j) * in[o][j][r], for r below
-// `inner`.
+// Applies a matrix along one axis: out[o][i][r] = the sum over j of weight(i, j) * in[o][j][r], for r below `inner`.
 template <class Weight>
 __device__ inline void contract(Real* out, const Real* in, int outer, int rows, int columns, int inner, Weight weight,
                                 bool accumulates = false) {
