@@ -9,7 +9,7 @@
 namespace geoskel {
 namespace {
 
-constexpr int64_t kLeastThreadedWork = 16384;
+constexpr int64_t kLeastThreadedWork = 32768;  // as for torch's own ops
 
 #ifdef USE_CUDA
 constexpr bool kIsCuda = true;
