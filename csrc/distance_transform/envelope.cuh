@@ -32,8 +32,12 @@ class Envelope {
   __device__ Envelope(Real* scratch, int length, Height height)
       : heights_(scratch + kNearby), winners_(heights_ + padded(length)), length_(length) {
     Reals tallest{};
-    each_span(0, length, [&](Span at) {
-      Reals value = height(at);
+    Ints first = ints(length - 1), last{};  // of the finite heights
+    each_span_quickly(0, length, [&](Span at) {
+      const Reals value = height(at);
+      const Mask is_finite = at.active() & (value < kInfinity);
+      first = is_finite ? min(first, at.index()) : first;
+      last = is_finite ? at.index() : last;
       tallest = at.active() ? max(value, tallest) : tallest;
       store(heights_, at, value);
     });
@@ -41,7 +45,7 @@ class Envelope {
     each_span(length, padded(length), [&](Span at) { store(heights_, at, reals(kInfinity)); });
     reach_ = int(sqrt(min(lane_max(tallest), Real((kNearby + 1) * (kNearby + 1)))));
     sync_lanes();
-    if (reach_ > kNearby) bisect();
+    if (reach_ > kNearby) bisect(lane_min(first), lane_max(last));
   }
 
   // Calls body(span, lowest) along the line.
@@ -53,10 +57,10 @@ class Envelope {
  private:
   __host__ __device__ static int padded(int length) { return ceil_div(length, kLanes) * kLanes + kLanes + kNearby; }
 
-  __device__ void bisect() {
+  __device__ void bisect(int first, int last) {
     const int spans = ceil_div(length_, kLanes);
-    store_once(winners_, Real(0));
-    store_once(winners_ + spans, Real(length_ - 1));
+    store_once(winners_, Real(min(first, last)));
+    store_once(winners_ + spans, Real(last));
     int step = 1;
     while (2 * step < spans) step *= 2;
     for (; step; step /= 2) {

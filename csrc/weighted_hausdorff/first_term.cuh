@@ -43,8 +43,10 @@ inline void add_first_term(Loss& loss, Batch batch, Real weight, const Real* dis
   launch(device, maps, runs, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     const Real scale = scales[task.map], mean = means[task.map];
-    each_span_of_run(task.index, map.pixels, [&](Span at) {
-      map.write_gradient(at, scale * (distance(task.map, map, at) - mean) * map.read(at).slope);
+    map.specialised([&](const Map& map) {
+      each_span_of_run(task.index, map.pixels, [&](Span at) {
+        map.write_gradient(at, scale * (distance(task.map, map, at) - mean) * map.read(at).slope);
+      });
     });
   });
 }

@@ -123,14 +123,19 @@ void pull_outliers(const Device& device, Sources sources, Clusters clusters, Lis
     if (task.index * kLanes >= outliers.points.count) return;
     const Plan plan = sources.plans[task.map];
     const Map map = sources.batch.map(task.map);
+    const Targets targets = pulls.of(task.map);
     each_group(task, tasks, outliers.points.count, kLanes, [&](Span at) {
       const Vec3<Reals> position = outliers.points.load_span(at);
       const Reals p = load(outliers.p, at), s = load(outliers.s, at);
-      const Reals pull = kIsFloat32 && plan.cluster_level >= 0
-                             ? pull_of_clusters(task, clusters, pulls, plan, position, at.active(), p, s, power)
-                             : pull_of_targets(pulls.of(task.map), plan, position, p, s, power);
+      CompensatedSum pull;
+      if (kIsFloat32 && plan.cluster_level >= 0) {
+        pull.add(pull_of_clusters(task, clusters, pulls, plan, position, at.active(), p, s, power));
+      } else {
+        for (int first = 0; first < targets.points.count; first += kPlainTerms)
+          pull.add(pull_of_targets(targets, plan, position, p, s, power, first));
+      }
       const Scattered pixel{pixel_index(sources.batch.shape(), position), at.active()};
-      map.add_gradient(pixel, -pull * map.read(pixel).slope);
+      map.add_gradient(pixel, -pull.sum * map.read(pixel).slope);
     });
   });
 }

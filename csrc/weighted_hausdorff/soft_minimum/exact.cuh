@@ -71,19 +71,18 @@ __device__ inline Reals pull_of_target(Real scale, Real weight, Reals d, Reals p
   return weight * (1 - d) * ratio * power(ratio);
 }
 
+constexpr int kPlainTerms = 256;  // the most that a sum takes without compensation
+static_assert(kBatchCapacity <= kPlainTerms && kFewTargets <= kPlainTerms);
+
+// Of up to kPlainTerms targets, starting with `first`.
 template <class Exponent>
 __device__ inline Reals pull_of_targets(const Targets& targets, const Plan& plan, const Vec3<Reals>& position, Reals p,
-                                        Reals s, Exponent power) {
-  constexpr int kBatch = 256;  // terms in a plain sum
-  CompensatedSum total;
-  for (int first = 0; first < targets.points.count; first += kBatch) {
-    Reals pull{};
-    for (int i = first; i < min(first + kBatch, targets.points.count); ++i)
-      pull += pull_of_target(targets.scales[i], targets.weights[i],
-                             plan.distance(position, targets.points[i], targets.points.z), p, s, power);
-    total.add(pull);
-  }
-  return total.sum;
+                                        Reals s, Exponent power, int first = 0) {
+  Reals pull{};
+  for (int i = first, end = min(first + kPlainTerms, targets.points.count); i < end; ++i)
+    pull += pull_of_target(targets.scales[i], targets.weights[i],
+                           plan.distance(position, targets.points[i], targets.points.z), p, s, power);
+  return pull;
 }
 
 }  // namespace GEOSKEL_KERNELS

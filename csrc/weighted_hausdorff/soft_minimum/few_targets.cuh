@@ -8,18 +8,19 @@ namespace GEOSKEL_KERNELS {
 // A pixel's position from its index. Counting from the run's first row keeps the dividends small.
 class RunPositions {
  public:
-  __device__ RunPositions(Shape shape, int run) : shape_(shape), row_(run * kRun / shape.width) {}
+  __device__ RunPositions(Shape shape, int run)
+      : shape_(shape), row_(run * kRun / shape.width), z_(row_ / shape.height), y_(row_ % shape.height) {}
 
   __device__ Vec3<Reals> of(Span at) const {
     const Ints column = at.index() - row_ * shape_.width, rows = quotient(column, shape_.width);
-    const Ints row = row_ % shape_.height + rows, planes = quotient(row, shape_.height);
-    return {convert<Real>(row_ / shape_.height + planes), convert<Real>(row - planes * shape_.height),
-            convert<Real>(column - rows * shape_.width)};
+    const Ints planes = shape_.is_deep() ? quotient(y_ + rows, shape_.height) : Ints{};
+    const Ints y = shape_.is_deep() ? y_ + rows - planes * shape_.height : y_ + rows;
+    return {convert<Real>(z_ + planes), convert<Real>(y), convert<Real>(column - rows * shape_.width)};
   }
 
  private:
   Shape shape_;
-  int row_;
+  int row_, z_, y_;
 };
 
 // For each map and run: kFewTargets scales, then as many sums.
@@ -45,14 +46,17 @@ RunSums sum_runs(Workspace& work, Sources sources, PointLists targets, Exponent 
     const int first = task.index * kRun,
               size = min(kRun, ceil_div(map.pixels - first, kBatch * kLanes) * kBatch * kLanes);
     Real *p = task.scratch, *s = p + kRun;
-    const Points staged{s + kRun, s + 2 * kRun, s + 3 * kRun, size};
-    for (int i = 0; i < size; i += kLanes) {
-      const Pixels pixels = map.read(span(first + i, map.pixels));
-      const Vec3<Reals> position = positions.of(span(first + i));
-      store(p, span(i), pixels.p);
-      store(s, span(i), pixels.counted ? pixels.rest + plan.eps : reals(Exponent::kAbsent));
-      store(staged.z, span(i), position.z), store(staged.y, span(i), position.y), store(staged.x, span(i), position.x);
-    }
+    const Points staged{batch.shape().is_deep() ? s + kRun : nullptr, s + 2 * kRun, s + 3 * kRun, size};
+    map.specialised([&](const Map& map) {
+      for (int i = 0; i < size; i += kLanes) {
+        const Pixels pixels = map.read(span(first + i, map.pixels));
+        const Vec3<Reals> position = positions.of(span(first + i));
+        store(p, span(i), pixels.p);
+        store(s, span(i), pixels.counted ? pixels.rest + plan.eps : reals(Exponent::kAbsent));
+        if (staged.z) store(staged.z, span(i), position.z);
+        store(staged.y, span(i), position.y), store(staged.x, span(i), position.x);
+      }
+    });
 
     for (int target = 0; target < points.count; ++target) {
       const Vec3<Real> point = points[target];
@@ -79,10 +83,12 @@ void pull_all_pixels(const Device& device, Sources sources, Lists<Targets> pulls
     if (!plan.has_few_targets || targets.points.count == 0) return;
     const Map map = batch.map(task.map);
     const RunPositions positions(batch.shape(), task.index);
-    each_span_of_run(task.index, map.pixels, [&](Span at) {
-      const Pixels pixels = map.read(at);
-      const Reals pull = pull_of_targets(targets, plan, positions.of(at), pixels.p, pixels.rest + plan.eps, power);
-      map.add_gradient(at, pixels.counted ? -pull * pixels.slope : reals(0));
+    map.specialised([&](const Map& map) {
+      each_span_of_run(task.index, map.pixels, [&](Span at) {
+        const Pixels pixels = map.read(at);
+        const Reals pull = pull_of_targets(targets, plan, positions.of(at), pixels.p, pixels.rest + plan.eps, power);
+        map.add_gradient(at, pixels.counted ? -pull * pixels.slope : reals(0));
+      });
     });
   });
 }
