@@ -161,13 +161,21 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     },
 }
 
-# Generated shapes are small, and their runs are sized for two CPU cores.
-_SMALL_PHOTOGRAPHS: dict[str, Any] = {"pixels": 0, "scales": (1.0,), "test_scales": (1.0,), "batch_size": 8}
+# Generated shapes are small, and their runs are sized for one CPU core.
+_SMALL_PHOTOGRAPHS: dict[str, Any] = {
+    "pixels": 0,
+    "pad_to": 8,
+    "scales": (1.0,),
+    "test_scales": (1.0,),
+    "batch_size": 4,
+    "steps": 160,
+    "finetune_epochs": 0.01,
+}
 _GENERATED: dict[tuple[str, str], dict[str, Any]] = {
-    ("unet2stage", "paper"): {"batch_size": 8, "steps": 400},
+    ("unet2stage", "paper"): {"batch_size": 8, "steps": 320},
     ("unet2stage", "best"): {"batch_size": 8, "steps": 600, "width": 16},
-    ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS | {"steps": 100},
-    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"steps": 100},
+    ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS,
+    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS,
 }
 
 

@@ -18,7 +18,7 @@ from training.inference import Predictor, inference_settings, require_network_si
 from training.loop import Progress, Trainer
 from training.recipes import Recipe, Sources, flag, make_recipe
 from training.run_folder import RunFolder, headline, write_json
-from training.runtime import Runtime
+from training.runtime import Runtime, one_thread
 from training.scoring import choose_threshold, score
 
 logger = logging.getLogger(__name__)
@@ -75,6 +75,13 @@ class Run:
         return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
 
     def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:
+        with (
+            folder.logging() if self.runtime.is_main else nullcontext(),
+            one_thread() if self.sources.data is None else nullcontext(),
+        ):
+            self._train_stages(model, progress, folder, save_every)
+
+    def _train_stages(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:
         recipe, runtime = self.recipe, self.runtime
         inference = inference_settings(recipe)
 
@@ -162,8 +169,7 @@ def start(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_ev
     model = run.new_model()
     if runtime.is_main:
         folder.start(run.settings)
-    with folder.logging() if runtime.is_main else nullcontext():
-        run.complete(model, Progress(), folder, save_every)
+    run.complete(model, Progress(), folder, save_every)
 
 
 def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float) -> None:
@@ -184,5 +190,4 @@ def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_e
     checkpoint = runtime.from_main(load_checkpoint(folder.checkpoint) if exists else None)
     model = restore_model(checkpoint) if checkpoint else run.new_model()
     progress = Progress(**checkpoint["progress"]) if checkpoint else Progress()
-    with folder.logging() if runtime.is_main else nullcontext():
-        run.complete(model, progress, folder, save_every)
+    run.complete(model, progress, folder, save_every)

@@ -1,6 +1,8 @@
 """Where and how a run computes: the device, the precision, compilation and the other processes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.util import find_spec
@@ -56,6 +58,17 @@ class Runtime:
         if self.processes > 1:
             dist.broadcast_object_list(box)
         return box[0]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For tiny tensors, where threads that wait for each other on a busy machine are many times slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if "OMP_NUM_THREADS" in os.environ else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def join_processes(device: str | None) -> None:
