@@ -36,24 +36,29 @@ inline void add_patch_point(Loss& loss, Real weight, int64_t patch_size, Real th
   const PatchStrips strips(batch.shape(), patch_size);
   const int tasks = strips.counts.z * strips.counts.y * strips.counts.x;
   Real* parts = loss.parts(tasks);
-  launch_lines(loss.call.device, batch.maps(), tasks, 2 * strips.width, [=] __device__(Task task) {
+  launch_lines(loss.call.device, batch.maps(), tasks, 3 * strips.width, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     const Real confident = map.raw_at(threshold);
     const int width = strips.width_of(task.index);
-    Real *surplus = task.scratch, *signs = task.scratch + strips.width;
+    Real *surplus = task.scratch, *signs = surplus + strips.width, *peaks = signs + strips.width;
 
+    const bool clears = map.gradient && !map.accumulates;
     InputCheck check;
     map.specialised([&](const Map& map) {
       each_span_quickly(0, width, [&](Span columns) {
-        Reals sum{};
+        Reals sum{}, peak = reals(-kInfinity);
         strips.each_row(task.index, columns, [&](Span at) {
           prefetch(map.input.data, at + kLanes, map.input.element_bytes);
-          if (map.gradient) prefetch(map.gradient, at, sizeof(Real));
+
           const Pixels pixels = map.read(at);
           check.see(pixels);
-          sum += pixels.raw > confident ? (pixels.on ? -pixels.rest : pixels.p) : -ones_where(pixels.on);
+          const Reals if_confident = pixels.on ? -pixels.rest : pixels.p;
+          sum += pixels.raw > confident ? if_confident : pixels.on ? reals(-1) : reals(0);
+          peak = max(pixels.raw, peak);
+          if (clears) store(map.gradient, at, reals(0));
         });
         store(surplus, columns, sum);
+        store(peaks, columns, peak);
       });
     });
     check.report(map);
@@ -77,10 +82,11 @@ inline void add_patch_point(Loss& loss, Real weight, int64_t patch_size, Real th
     sync_lanes();
     map.specialised([&](const Map& map) {
       each_span_quickly(0, width, [&](Span columns) {
+        if (!any(columns.active() & (load(peaks, columns) > confident))) return;  // as in most of a thin prediction
         const Reals sign = load(signs, columns);
         strips.each_row(task.index, columns, [&](Span at) {
           const Pixels pixels = map.read(at);
-          map.write_gradient(at, pixels.raw > confident ? sign * pixels.slope : reals(0));
+          map.add_gradient(at, pixels.raw > confident ? sign * pixels.slope : reals(0));
         });
       });
     });
