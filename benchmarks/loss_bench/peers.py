@@ -54,6 +54,11 @@ def _geoskeleton(batch: Batch, whd: Prepare, compiled: bool) -> Forward:
     return lambda: 0.01 * (hausdorff() + patch()) + cross_entropy()
 
 
+def _boundary(batch: Batch) -> Forward:
+    outside, inside = (fastest_transform(sites, batch) for sites in (batch.target, ~batch.target))
+    return lambda: (batch.prediction * (outside() - inside()).float()).mean()
+
+
 def _exacta(name: str, batch: Batch, **options: int) -> Callable[..., Tensor]:
     loss = getattr(require("exacta.losses"), name)
     criterion = loss(activation="none", target_format="one-hot", include_background=True, **options)
@@ -128,7 +133,7 @@ def peers_for(work: str, device: str, max_pairs: float) -> dict[str, Prepare]:
     others: dict[str, dict[str, Prepare]] = {
         "gwc": _by_hand(_gwc),
         "ppl": _by_hand(_ppl),
-        "boundary": {"exacta": _exacta_boundary},
+        "boundary": {"exacta": _exacta_boundary, "eager": _boundary},
         "hausdorff_dt": {"exacta": _exacta_hausdorff_dt, "MONAI": _monai_hausdorff_dt},
         "cldice": {
             "exacta": _exacta_cldice,
