@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from geoskel_ops.metrics import average_hausdorff_distance, hausdorff_distance
+from geoskel_ops.metrics.counting import thin_mask
+from geoskel_ops.metrics.distances import nearest_distances
 from models import Model
 from training.batches import Batch
 from training.datasets import Sample
 from training.inference import Predictor
 from training.objective import Objective
-from training.resizing import thin_mask
 from training.scoring import score
 
 
@@ -28,10 +28,11 @@ def measure_skeletons(predictor: Predictor, samples: Sequence[Sample]) -> dict[s
         skeleton, label = predictor.skeleton(levels), thin_mask(sample.label)
         band = predictor.strength(levels) >= predictor.threshold
         diagonal = math.hypot(*label.shape)  # Stands in for the distance to an empty skeleton.
+        distances = nearest_distances(skeleton, label)
         rows.append(
             {
-                "Hausdorff": min(hausdorff_distance(skeleton, label), diagonal),
-                "Average Hausdorff": min(average_hausdorff_distance(skeleton, label), diagonal),
+                "Hausdorff": min(distances.hausdorff(), diagonal),
+                "Average Hausdorff": min(distances.average_hausdorff(), diagonal),
                 "Thickness": band.sum() / max(thin_mask(band).sum(), 1),
                 "Pieces": ndimage.label(skeleton, np.ones((3, 3)))[1],
             }

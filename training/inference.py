@@ -11,10 +11,11 @@ import torch
 from torch.nn import functional as F
 
 from geoskel_ops.metrics import suppress_non_maxima
+from geoskel_ops.metrics.counting import thin_mask
 from models import Model
 from training.checkpoints import load_checkpoint, restore_model
 from training.recipes import Recipe
-from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton, thin_mask
+from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton
 from training.runtime import Runtime
 from training.views import TRANSPOSE, VIEW_SETS, apply_view, undo_view
 

@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-import torch
 from PIL import Image
 
-from geoskel_ops import thin
+from geoskel_ops.metrics.counting import thin_mask
 
 MAX_NETWORK_PIXELS = 4096 * 4096  # In one forward pass.
 _SMALLEST_CANVAS = 64  # The deepest networks halve each side five times.
@@ -31,7 +30,3 @@ def resize(array: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 def resize_skeleton(skeleton: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Keeps every pixel that the resized line touches, so that it stays unbroken, and thins it again."""
     return thin_mask(resize(skeleton.astype(np.float32), size) > 0)
-
-
-def thin_mask(mask: np.ndarray) -> np.ndarray:
-    return thin(torch.from_numpy(mask)).numpy()

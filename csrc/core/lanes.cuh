@@ -50,8 +50,28 @@ __device__ inline Reals ones_where(Mask mask) { return mask ? reals(1) : reals(0
 __device__ inline Real first_lane(Reals value) { return lane_value(value, 0); }
 
 template <class V>
+__device__ inline V squared(V x) {
+  return x * x;
+}
+
+// Folds, as types so that host code can hand them to a kernel.
+struct Add {
+  template <class V>
+  __device__ V operator()(V a, V b) const {
+    return a + b;
+  }
+};
+
+struct Larger {
+  template <class V>
+  __device__ V operator()(V a, V b) const {
+    return max(a, b);
+  }
+};
+
+template <class V>
 __device__ inline auto lane_sum(V value) {
-  return reduce(value, [](auto a, auto b) { return a + b; });
+  return reduce(value, Add());
 }
 
 template <class V>
@@ -61,7 +81,7 @@ __device__ inline auto lane_min(V value) {
 
 template <class V>
 __device__ inline auto lane_max(V value) {
-  return reduce(value, [](auto a, auto b) { return max(a, b); });
+  return reduce(value, Larger());
 }
 
 // x / divisor for x below 2^21. Processors cannot divide lanes of integers.

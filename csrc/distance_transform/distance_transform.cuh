@@ -6,10 +6,8 @@
 
 namespace GEOSKEL_KERNELS {
 
-__device__ inline Real square(Real x) { return x * x; }
-
 // Heights are kept in squared steps of the axis being solved, so that equal spacings give exact integers. With
-// kIndices, the scratch after the envelope's holds each column's site.
+// kIndices, the scratch before the envelope's holds each column's site.
 template <bool kIndices>
 struct Line {
   static int scratch_size(int length) { return Envelope::scratch_size(length) + (kIndices ? length : 0); }
@@ -21,7 +19,7 @@ struct Line {
       : sites(task.scratch), envelope(task.scratch + (kIndices ? length : 0), length, [&](Span at) {
           ColumnGap nearest = columns.nearest(task.map, row, at + first_column);
           if (kIndices) store(task.scratch, at, min(max(nearest.site, Real(0)), Real(1 << 24)));
-          return (nearest.gap * ratio) * (nearest.gap * ratio);
+          return squared(nearest.gap * ratio);
         }) {}
 
   // The winner's site along the first axis.
@@ -93,7 +91,7 @@ void solve_volume(Workspace& work, Columns columns, DistanceMaps out) {
                  const int64_t origin = task.map * shape.pixels() + z * shape.height * shape.width + x;
                  const Line<kIndices> line(task, columns, z, x * shape.height, shape.height, spacing.z / spacing.y);
                  line.envelope.each([&](Span at, const Lowest& lowest) {
-                   store_strided(heights + origin, at, shape.width, lowest.value * square(spacing.y / spacing.x));
+                   store_strided(heights + origin, at, shape.width, lowest.value * squared(spacing.y / spacing.x));
                    if (kIndices)
                      store_strided(site_rows + origin, at, shape.width,
                                    convert<int>(line.site(at, lowest) * shape.height + convert<Int>(lowest.winner)));

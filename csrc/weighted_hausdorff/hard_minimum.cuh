@@ -7,13 +7,6 @@
 
 namespace GEOSKEL_KERNELS {
 
-struct Larger {
-  template <class V>
-  __device__ V operator()(V a, V b) const {
-    return max(a, b);
-  }
-};
-
 // Each target's best pixel and its distance. Several targets can share a pixel, so one of them, whichever is its last
 // `owner`, collects their number and their distances: in fixed point, where the order does not matter.
 struct Winners {

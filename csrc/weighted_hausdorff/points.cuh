@@ -64,13 +64,6 @@ __device__ inline Ints pixel_index(Shape shape, Vec3<Reals> pixel) {
   return (convert<Int>(pixel.z) * shape.height + convert<Int>(pixel.y)) * shape.width + convert<Int>(pixel.x);
 }
 
-struct Add {
-  template <class V>
-  __device__ V operator()(V a, V b) const {
-    return a + b;
-  }
-};
-
 // Lists the pixels that choose(map number, map, span) picks, in the order of the tiles.
 template <class Choose>
 PointLists list_pixels(Workspace& work, Batch batch, Choose choose) {

@@ -22,7 +22,7 @@ def count_matches(
     annotations = annotations.reshape(-1, *strength.shape)
     if skeleton:
         strength = strength / (strength.max() or 1)
-        annotations = _thin(annotations)
+        annotations = thin_mask(annotations)
     if suppress:
         strength = suppress_non_maxima(strength)
 
@@ -36,7 +36,7 @@ def count_matches(
         if area == previous_area:  # The masks are nested, so this is the same mask again.
             counts[row] = counts[row - 1]
         else:
-            counts[row] = _count(matching.PixelSet(_thin(mask), drop_isolated=skeleton), truths, radius)
+            counts[row] = _count(matching.PixelSet(thin_mask(mask), drop_isolated=skeleton), truths, radius)
         previous_area = area
     return Counts(*counts.T)
 
@@ -52,7 +52,7 @@ def _to_float32(thresholds: np.ndarray) -> np.ndarray:
     return np.where(thresholds > nearest_grey, np.maximum(rounded, next_after_grey), rounded)
 
 
-def _thin(masks: np.ndarray) -> np.ndarray:
+def thin_mask(masks: np.ndarray) -> np.ndarray:
     return thin(torch.from_numpy(masks)).numpy()
 
 

@@ -31,8 +31,6 @@ struct CalmSum {
     pyramid.walk(plan.top_level, 0, is_near, add_cell, add_pixels);
   }
 
-  __device__ static Reals squared(Reals x) { return x * x; }
-
   __device__ Reals far(Cell cell) const {
     Reals rows[kNodes], total{};
     GEOSKEL_UNROLL
