@@ -15,7 +15,8 @@ python -c "from geoskel_ops import native; print(native.describe())" | tee "$out
 
 run_tests() { python -m pytest -q tests/kernels -k cuda; }
 
-# Without torch's caching allocator each buffer is an allocation of its own, whose ends the sanitizer knows.
+# Without torch's caching allocator the sanitizer knows the ends of each large buffer. Those of 16 KiB or less share a
+# slab, so only the tests' emulator checks theirs.
 sanitize() {
   PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=run_tasks \
     python -m pytest -q tests/kernels/test_{against_references,distance_transform,soft_minimum,thin}.py \
