@@ -30,7 +30,7 @@ template <>
 void Kernels<Real>::geoskeleton_loss(const LossCall& call, double whd, double ppl, double gwc, double alpha,
                                      double soft_min, double eps, int64_t patch_size, double threshold, double gamma) {
   Loss loss(call);
-  const Real* distances = whd != 0 || (gwc != 0 && gamma != 0) ? distances_to(loss.work, loss.labels()) : nullptr;
+  const Real* distances = gwc != 0 && gamma != 0 ? distances_to(loss.work, loss.labels()) : nullptr;
   // Some term must check the input and write the gradient, even if all weights are zero.
   if (gwc != 0 || whd + ppl == 0) add_geometric_cross_entropy(loss, Real(gwc), distances, gwc != 0 ? gamma : 0);
   if (ppl != 0) add_patch_point(loss, Real(ppl), patch_size, Real(threshold));

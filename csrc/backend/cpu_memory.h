@@ -99,7 +99,7 @@ inline void store_strided(T* base, Span at, int stride, Lanes<T> value) {
   for (int lane = 0; lane < count; ++lane) base[(at.first + lane) * stride] = value[lane];
 }
 
-// For a pattern of access that the processor would not foresee.
+// For an access that the processor would not foresee. It may lie past the end.
 inline void prefetch(const void* base, Span at, int element_bytes) {
   __builtin_prefetch(static_cast<const char*>(base) + int64_t(at.first) * element_bytes);
 }

@@ -14,6 +14,9 @@ struct Pixels {
   Mask counted, on;
 };
 
+// In pixels. Long chains of arithmetic keep the processor from reaching the next loads by itself.
+constexpr int kReadAhead = 512;
+
 struct Map {
   Array input;
   const uint8_t* labels;
@@ -26,6 +29,7 @@ struct Map {
 
   template <class At>
   __device__ Pixels read(const At& at) const {
+    if constexpr (std::is_same_v<At, Span>) prefetch(input.data, at + kReadAhead, input.element_bytes);
     Ints label = load<Int>(labels, at);
     Mask counted = label != kIgnored;
     Reals given = load_prediction(input, at);  // without waiting for the label
@@ -46,7 +50,9 @@ struct Map {
 
   // Takes the derivative by `raw`. A term's first pass must write every pixel.
   __device__ void write_gradient(Span at, Reals derivative) const {
-    if (gradient) store(gradient, at, accumulates ? load(gradient, at) + scale * derivative : scale * derivative);
+    if (!gradient) return;
+    prefetch(gradient, at + kReadAhead, sizeof(Real));
+    store(gradient, at, accumulates ? load(gradient, at) + scale * derivative : scale * derivative);
   }
 
   template <class At>

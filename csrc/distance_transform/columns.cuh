@@ -8,6 +8,15 @@ namespace GEOSKEL_KERNELS {
 
 constexpr int kBand = 24;  // rows in a word: few enough to convert to float32 exactly
 
+// The pixels that distances are measured to.
+struct Sites {
+  Labels labels;
+  int label;
+  int least_on;  // maps with fewer on pixels are skipped
+
+  __device__ bool skips(const Task& task) const { return least_on > 0 && labels.info[task.map].on < least_on; }
+};
+
 struct ColumnGap {
   Reals gap;  // infinite in a column without sites
   Reals site;
@@ -29,7 +38,8 @@ struct Columns {
   }
 };
 
-inline Columns pack_columns(Workspace& work, Labels labels, int site) {
+inline Columns pack_columns(Workspace& work, Sites sites) {
+  const Labels labels = sites.labels;
   const Shape shape = labels.layout.shape;
   const int64_t maps = labels.layout.maps();
   const int length = shape.is_deep() ? shape.depth : shape.height, rows = shape.is_deep() ? shape.height : 1;
@@ -38,12 +48,13 @@ inline Columns pack_columns(Workspace& work, Labels labels, int site) {
   const Columns columns{bands, count, work.take<int>(size), work.take<Real>(size), work.take<Real>(size)};
 
   launch(work.device, maps, bands * rows * spans, [=] __device__(Task task) {
+    if (sites.skips(task)) return;
     const int line = task.index / spans, band = line / rows, row = line % rows;
     const uint8_t* bytes = labels.of(task.map) + band * kBand * count + row * shape.width;
     const Span at = span(task.index % spans * kLanes, shape.width);
     Ints word{};
     for (int bit = min(kBand, length - band * kBand) - 1; bit >= 0; --bit)
-      word = load<Int>(bytes + bit * count, at) == site ? word * 2 + 1 : word * 2;
+      word = load<Int>(bytes + bit * count, at) == sites.label ? word * 2 + 1 : word * 2;
     int* words = columns.words + (task.map * bands + band) * count + row;
     if (rows == 1)
       store(words, at, word);
@@ -52,6 +63,7 @@ inline Columns pack_columns(Workspace& work, Labels labels, int site) {
   });
 
   launch(work.device, maps, ceil_div(count, kLanes), [=] __device__(Task task) {
+    if (sites.skips(task)) return;
     const Span at = span(task.index * kLanes, count);
     Reals above = reals(-kInfinity), below = reals(kInfinity);
     for (int band = 0, opposite = bands - 1; band < bands; ++band, --opposite) {

@@ -47,16 +47,14 @@ struct DistanceRow {
   }
 };
 
-struct DistanceMaps {
-  Labels labels;
+struct DistanceMaps : Sites {
   Real* distances;
   int64_t* indices;
-  int site;
 
   __device__ DistanceRow row(const Task& task) const {
     const int64_t origin = task.flat * labels.layout.shape.width;
     const Real step = labels.faults[task.map] & kBadSpacing ? kNaN : labels.info[task.map].spacing.x;
-    return {distances + origin, indices ? indices + origin : nullptr, step, site == kOff};
+    return {distances + origin, indices ? indices + origin : nullptr, step, label == kOff};
   }
 };
 
@@ -65,6 +63,7 @@ void solve_plane(const Device& device, Columns columns, DistanceMaps out) {
   const Shape shape = out.labels.layout.shape;
   launch_lines(device, out.labels.layout.maps(), shape.height, Line<kIndices>::scratch_size(shape.width),
                [=] __device__(Task task) {
+                 if (out.skips(task)) return;
                  const Vec3<Real> spacing = out.labels.info[task.map].spacing;
                  const Line<kIndices> line(task, columns, task.index, 0, shape.width, spacing.y / spacing.x);
                  const DistanceRow row = out.row(task);
@@ -81,11 +80,12 @@ template <bool kIndices>
 void solve_volume(Workspace& work, Columns columns, DistanceMaps out) {
   const Shape shape = out.labels.layout.shape;
   const int64_t maps = out.labels.layout.maps(), size = maps * shape.pixels();
-  Real* heights = out.site == kOn ? out.distances : work.take<Real>(size);
+  Real* heights = out.label == kOn ? out.distances : work.take<Real>(size);
   int* site_rows = kIndices ? work.take<int>(size) : nullptr;
 
   launch_lines(work.device, maps, shape.depth * shape.width, Line<kIndices>::scratch_size(shape.height),
                [=] __device__(Task task) {
+                 if (out.skips(task)) return;
                  const Vec3<Real> spacing = out.labels.info[task.map].spacing;
                  const int z = task.index / shape.width, x = task.index % shape.width;
                  const int64_t origin = task.map * shape.pixels() + z * shape.height * shape.width + x;
@@ -100,6 +100,7 @@ void solve_volume(Workspace& work, Columns columns, DistanceMaps out) {
 
   launch_lines(
       work.device, maps, shape.depth * shape.height, Envelope::scratch_size(shape.width), [=] __device__(Task task) {
+        if (out.skips(task)) return;
         const int64_t origin = task.flat * shape.width;
         const Envelope envelope(task.scratch, shape.width, [&](Span at) { return load(heights + origin, at); });
         const DistanceRow row = out.row(task);
@@ -114,12 +115,13 @@ void solve_volume(Workspace& work, Columns columns, DistanceMaps out) {
 }
 
 // Each pixel's distance to the nearest on pixel; if `is_signed`, less its distance to the nearest off pixel.
+// Maps with fewer than `least_on` on pixels are left unwritten.
 inline void distance_transform(const Device& device, const Labels& labels, bool is_signed, Real* distances,
-                               int64_t* indices = nullptr) {
+                               int64_t* indices, int least_on = 0) {
   for (int site = kOn; site >= (is_signed ? kOff : kOn); --site) {
     Workspace work(device);
-    const Columns columns = pack_columns(work, labels, site);
-    const DistanceMaps out{labels, distances, indices, site};
+    const DistanceMaps out{{labels, site, least_on}, distances, indices};
+    const Columns columns = pack_columns(work, out);
     if (labels.layout.shape.is_deep())
       indices ? solve_volume<true>(work, columns, out) : solve_volume<false>(work, columns, out);
     else
@@ -127,9 +129,9 @@ inline void distance_transform(const Device& device, const Labels& labels, bool 
   }
 }
 
-inline Real* distances_to(Workspace& work, const Labels& labels, bool is_signed = false) {
+inline Real* distances_to(Workspace& work, const Labels& labels, bool is_signed = false, int least_on = 0) {
   Real* distances = work.take<Real>(labels.layout.maps() * labels.layout.shape.pixels());
-  distance_transform(work.device, labels, is_signed, distances);
+  distance_transform(work.device, labels, is_signed, distances, nullptr, least_on);
   return distances;
 }
 

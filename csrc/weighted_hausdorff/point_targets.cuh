@@ -57,12 +57,14 @@ inline PointLists list_given_points(Workspace& work, Labels labels, const std::v
 }
 
 // Each pixel's distance to the nearest point. A square tries only the points that could be nearest to some of it.
-inline Real* distances_to_points(Workspace& work, Labels labels, PointLists lists) {
+// Maps with fewer than `least_points` are left unwritten.
+inline Real* distances_to_points(Workspace& work, Labels labels, PointLists lists, int least_points) {
   const Shape shape = labels.layout.shape;
   Real* distances = work.take<Real>(labels.layout.maps() * shape.pixels());
   launch(work.device, labels.layout.maps(), Square::count(shape), [=] __device__(Task task) {
-    const Square square = Square::numbered(shape, task.index);
     const Points points = lists.of(task.map);
+    if (points.count < least_points) return;
+    const Square square = Square::numbered(shape, task.index);
     const Vec3<Real> spacing = labels.info[task.map].spacing;
     const Real z = Real(square.z), top = Real(square.top), left = Real(square.left);
 

@@ -1,8 +1,6 @@
 // The weighted Hausdorff distance: from the prediction to the target, plus from the target to the prediction.
 #pragma once
 
-#include <optional>
-
 #include "distance_transform/distance_transform.cuh"
 #include "weighted_hausdorff/first_term.cuh"
 #include "weighted_hausdorff/hard_minimum.cuh"
@@ -21,22 +19,28 @@ struct HausdorffOptions {
 // `distances` are those to a pixel target, if the caller has them already.
 inline void add_weighted_hausdorff(Loss& loss, HausdorffOptions options, const Real* distances = nullptr) {
   const Batch batch = loss.begin_term();
-  std::optional<PointLists> targets;
-  if (!loss.call.truth.points.empty()) targets = list_given_points(loss.work, loss.labels(), loss.call.truth.points);
+  const Real eps = Real(options.eps), second = Real(options.second);
+  const bool has_points = !loss.call.truth.points.empty();
+  const bool is_soft = second != 0 && options.soft_min != 0 && !std::isinf(options.soft_min);
+  const PointLists targets = has_points    ? list_given_points(loss.work, loss.labels(), loss.call.truth.points)
+                             : second != 0 ? list_target_pixels(loss.work, batch)
+                                           : PointLists{};
+
+  const FirstTerm first(loss.work, batch, is_soft ? kFewTargets : 0);
+  const RunSums run_sums = is_soft ? sum_runs(loss.work, batch, first, targets, -options.soft_min, eps) : RunSums{};
   {
     Workspace work(loss.call.device);
+    const int least_targets = first.fused_targets + 1;
     if (options.first != 0 && !distances)
-      distances = targets ? distances_to_points(work, loss.labels(), *targets) : distances_to(work, loss.labels());
-    add_first_term(loss, batch, Real(options.first), distances, Real(options.eps));
+      distances = has_points ? distances_to_points(work, loss.labels(), targets, least_targets)
+                             : distances_to(work, loss.labels(), /*is_signed=*/false, least_targets);
+    add_first_term(loss, batch, first, Real(options.first), distances, eps);
   }
-  if (options.second == 0) return;
 
-  if (!targets) targets = list_target_pixels(loss.work, batch);
-  if (options.soft_min == 0 || std::isinf(options.soft_min))
-    add_hard_minimum(loss, batch, Real(options.second), *targets,
-                     Cost{options.soft_min != 0, Power::of(options.alpha), Real(options.eps)});
-  else
-    add_soft_minimum(loss, batch, Real(options.second), *targets, -options.soft_min, Real(options.eps));
+  if (is_soft)
+    add_soft_minimum(loss, batch, second, targets, first, run_sums, -options.soft_min, eps);
+  else if (second != 0)
+    add_hard_minimum(loss, batch, second, targets, Cost{options.soft_min != 0, Power::of(options.alpha), eps});
 }
 
 }  // namespace GEOSKEL_KERNELS

@@ -52,4 +52,14 @@ struct FirstPower {
   }
 };
 
+// Calls body(x^r).
+template <class Body>
+void with_exponent(double r, Body body) {
+  if constexpr (kIsFloat32) {
+    if (r == 1) return body(FirstPower());
+    if (r == 9) return body(NinthPower());
+  }
+  body(AnyExponent{{}, Power::of(r)});
+}
+
 }  // namespace GEOSKEL_KERNELS

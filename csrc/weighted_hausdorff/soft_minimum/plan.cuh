@@ -25,9 +25,25 @@ struct Series {
   }
 };
 
-struct Plan {
-  Vec3<Real> spacing;  // in diagonals
-  Real eps;            // in diagonals
+// Lengths, in diagonals.
+struct Metric {
+  Vec3<Real> spacing;
+  Real eps;
+
+  __device__ static Metric of(const MapInfo& info, Real eps) {
+    const Real diagonal = info.diagonal();
+    return {{info.spacing.z / diagonal, info.spacing.y / diagonal, info.spacing.x / diagonal},
+            max(eps / diagonal, 100 * sqrt(kTiny))};  // a product of two costs must not underflow
+  }
+
+  template <class A, class B>
+  __device__ Reals distance(const Vec3<A>& a, const Vec3<B>& b, bool has_depth) const {
+    const auto y = (a.y - b.y) * spacing.y, x = (a.x - b.x) * spacing.x, z = (a.z - b.z) * spacing.z;
+    return quick_sqrt(has_depth ? z * z + y * y + x * x : y * y + x * x);
+  }
+};
+
+struct Plan : Metric {
   int has_few_targets;
   int top_level = -1;      // of the calm pixels' cells; -1 if no pixel is calm
   int cluster_level = -1;  // of the smallest clusters of targets; -1 for none
@@ -45,12 +61,6 @@ struct Plan {
 
   __device__ Zone zone(Cell cell) const {
     return cell.level > top_level ? Zone::everywhere() : Zone::around(cell, zone_radius);
-  }
-
-  template <class A, class B>
-  __device__ Reals distance(const Vec3<A>& a, const Vec3<B>& b, bool has_depth) const {
-    const auto y = (a.y - b.y) * spacing.y, x = (a.x - b.x) * spacing.x, z = (a.z - b.z) * spacing.z;
-    return quick_sqrt(has_depth ? z * z + y * y + x * x : y * y + x * x);
   }
 
   // s_c / x_c, and v.

@@ -116,10 +116,7 @@ inline Plan* make_plans(Workspace& work, Batch batch, Planner planner, Real eps)
   launch(alone(work.device), batch.maps(), 1, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     const MapInfo& info = map.info;
-    const Real diagonal = info.diagonal();
-    Plan plan{{info.spacing.z / diagonal, info.spacing.y / diagonal, info.spacing.x / diagonal},
-              max(eps / diagonal, 100 * sqrt(kTiny)),  // a product of two costs must not underflow
-              info.on <= kFewTargets};
+    Plan plan{Metric::of(info, eps), info.on <= kFewTargets};
     if (!plan.has_few_targets && info.overhang == 0) {
       const Real count = max(sum_of(counts + task.map * runs, runs), Real(1));
       planner.choose_calm(plan, map, sum_of(sums + task.map * runs, runs) / count);

@@ -12,7 +12,8 @@
 
 namespace GEOSKEL_KERNELS {
 
-inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists targets, double r, Real eps) {
+inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists targets, FirstTerm first_term,
+                             RunSums run_sums, double r, Real eps) {
   Workspace& work = loss.work;
   const Device& device = work.device;
   const Pyramid pyramid = make_pyramid(work, batch, targets, r);
@@ -26,12 +27,12 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
   const int64_t size = batch.maps() * targets.capacity;
   const Lists<Targets> pulls{box_points(work, batch, targets, has_cells), work.take<Real>(size), work.take<Real>(size)};
 
-  const auto run = [&](auto power) {
+  with_exponent(r, [&](auto power) {
     if constexpr (kIsFloat32) {
       if (has_cells) gather_moments(device, sources, r);
       if (has_clusters) sum_at_clusters(device, sources, clusters, pulls, power);
     }
-    add_means(loss, sources, sum_runs(work, sources, targets, power), clusters, pulls, weight, power);
+    add_means(loss, sources, run_sums, clusters, pulls, weight, power);
     if (!batch.gradient) return;
 
     if constexpr (kIsFloat32) {
@@ -40,13 +41,8 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
       if (has_cells) pull_calm_pixels(device, sources, pulls, r, power);
     }
     if (has_outliers) pull_outliers(device, sources, clusters, pulls, power);
-    pull_all_pixels(device, sources, pulls, power);
-  };
-  if constexpr (kIsFloat32) {
-    if (r == 1) return run(FirstPower());
-    if (r == 9) return run(NinthPower());
-  }
-  run(AnyExponent{{}, Power::of(r)});
+    pull_all_pixels(device, sources, first_term, pulls, power);
+  });
 }
 
 }  // namespace GEOSKEL_KERNELS
