@@ -81,7 +81,7 @@ void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, L
     const Plan plan = sources.plans[task.map];
     const Cell cell = sources.pyramid.numbered(task.index);
     if (plan.cluster_level < 0 || cell.level < plan.cluster_level) return;
-    const bool is_occupied = pulls.boxed.has_any(task.map, Clusters::inside(cell));
+    const bool is_occupied = BoxesInZone(pulls.boxed, task.map, Clusters::inside(cell)).next() >= 0;
     if (task.rank == 0) store_once(clusters.occupied + task.flat, int(is_occupied));
     if (!is_occupied) return;
 

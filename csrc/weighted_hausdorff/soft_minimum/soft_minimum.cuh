@@ -25,7 +25,7 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
                         has_outliers ? list_outliers(work, batch, plans, has_clusters) : Lists<Outliers>{}};
   const Clusters clusters(work, batch.maps(), pyramid, has_clusters);
   const int64_t size = batch.maps() * targets.capacity;
-  const Lists<Targets> pulls{box_points(work, batch, targets, has_cells), work.take<Real>(size), work.take<Real>(size)};
+  const Lists<Targets> pulls{{work, batch, targets, has_cells}, work.take<Real>(size), work.take<Real>(size)};
 
   with_exponent(r, [&](auto power) {
     if constexpr (kIsFloat32) {

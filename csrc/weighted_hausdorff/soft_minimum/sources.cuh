@@ -19,8 +19,7 @@ inline Lists<Outliers> list_outliers(Workspace& work, Batch batch, const Plan* p
     return Mask(pixels.counted & !plans[number].is_calm(pixels));
   });
   const int64_t size = batch.maps() * lists.capacity;
-  const Lists<Outliers> outliers{box_points(work, batch, lists, with_boxes), work.take<Real>(size),
-                                 work.take<Real>(size)};
+  const Lists<Outliers> outliers{{work, batch, lists, with_boxes}, work.take<Real>(size), work.take<Real>(size)};
   const int tasks = tasks_for_list(lists, batch.shape(), kLanes);
   launch(work.device, batch.maps(), tasks, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
