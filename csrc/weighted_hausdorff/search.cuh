@@ -49,23 +49,14 @@ class Search {
   __device__ Search(const Map& map, const Tiling& tiling, const Cost& cost, Survey peaks, Vec3<Real> target)
       : map_(map), tiling_(tiling), cost_(cost), peaks_(peaks), target_(target) {}
 
-  // Starts from the target's own pixel, then looks in the most promising block, then in any other that might win.
+  // Starts from the target's own pixel.
   __device__ void run(Real own_cost, Real own_distance, int own_pixel) {
     best = own_cost, distance = own_distance, winner = own_pixel;
-    Reals lowest = reals(kInfinity);
-    Ints where{};
-    each_span(0, tiling_.block_count(), [&](Span at) {
-      Reals bound = block_bound(at).value;
-      where = bound < lowest ? at.index() : where;
-      lowest = min(bound, lowest);
-    });
-    const int likeliest = lane_value(where, lowest_bit(ballot(lowest == lane_min(lowest))));
-    search_block(likeliest);
-    if (tiling_.block_count() == 1) return;
-    for (int first = 0; first < tiling_.block_count(); first += kLanes)
-      best_first(block_bound(span(first, tiling_.block_count())), [&](int lane) {
-        if (first + lane != likeliest) search_block(first + lane);
-      });
+    const auto bound_of = [&](Span at) {
+      return box_bound(tiling_.block_corner(at.index()), tiling_.block_side,
+                       at.active() ? load(peaks_.blocks, at) : reals(-kInfinity));
+    };
+    each_promising(tiling_.block_count(), bound_of, [&](int block) { search_block(block); });
   }
 
  private:
@@ -85,40 +76,45 @@ class Search {
     return {cost_.bound(sqrt(squared), peak), row * shape.width + corner.x};
   }
 
-  __device__ Bound block_bound(Span at) const {
-    return box_bound(tiling_.block_corner(at.index()), tiling_.block_side,
-                     at.active() ? load(peaks_.blocks, at) : reals(-kInfinity));
+  // Visits those of `count` boxes that might win: a span at a time, from the one with the lowest bound, and best first.
+  template <class BoundOf, class Visit>
+  __device__ void each_promising(int count, BoundOf bound_of, Visit visit) {
+    const int start = count > kLanes ? likeliest_span(count, bound_of) : 0;
+    int first = start;
+    do {
+      Bound bound = bound_of(span(first, count));
+      for (Mask open; any(open = beats(bound.value, bound.first_pixel) & (bound.value < kInfinity));) {
+        const int lane = lowest_lane(open ? bound.value : reals(kInfinity));
+        bound.value = lane_index() == lane ? reals(kInfinity) : bound.value;
+        visit(first + lane);
+      }
+      first = first + kLanes < count ? first + kLanes : 0;
+    } while (first != start);
   }
 
-  template <class Visit>
-  __device__ void best_first(Bound bound, Visit visit) {
-    for (Mask open; any(open = beats(bound.value, bound.first_pixel) & (bound.value < kInfinity));) {
-      const Real lowest = lane_min(open ? bound.value : reals(kInfinity));
-      const int lane = lowest_bit(ballot(open & (bound.value == lowest)));
-      bound.value = lane_index() == lane ? reals(kInfinity) : bound.value;
-      visit(lane);
+  // Keeping these bounds for the visits would take an array as long as the list of boxes.
+  template <class BoundOf>
+  __device__ static int likeliest_span(int count, BoundOf bound_of) {
+    Reals lowest = reals(kInfinity);
+    Ints where{};
+    for (int first = 0; first < count; first += kLanes) {
+      const Reals bound = bound_of(span(first, count)).value;
+      where = bound < lowest ? ints(first) : where;
+      lowest = min(bound, lowest);
     }
+    return lane_value(where, lowest_lane(lowest));
   }
+
+  __device__ static int lowest_lane(Reals values) { return lowest_bit(ballot(values == lane_min(values))); }
 
   __device__ void search_block(int block) {
     const Vec3<int> corner = tiling_.block_corner(block);
     const Real* peaks = peaks_.tiles + block * kBlockTiles;
-    Reals lowest = reals(kInfinity);
-    const auto bound_of = [&](int first) {
-      return box_bound(tiling_.tile_corner(corner, span(first).index()), kSide, load(peaks, span(first)));
+    const auto bound_of = [&](Span at) {
+      return box_bound(tiling_.tile_corner(corner, at.index()), kSide, load(peaks, at));
     };
-    Ints where{};
-    for (int first = 0; first < kBlockTiles; first += kLanes) {
-      Reals bound = bound_of(first).value;
-      where = bound < lowest ? ints(first) : where;
-      lowest = min(bound, lowest);
-    }
-    const int likeliest = lane_value(where, lowest_bit(ballot(lowest == lane_min(lowest))));
-    for (int step = 0; step < kBlockTiles; step += kLanes) {
-      const int first = likeliest ^ step;
-      best_first(bound_of(first),
-                 [&](int lane) { search_tile(tiling_.tile_corner(corner, first + lane), peaks[first + lane]); });
-    }
+    each_promising(kBlockTiles, bound_of,
+                   [&](int slot) { search_tile(tiling_.tile_corner(corner, slot), peaks[slot]); });
   }
 
   __device__ void search_tile(Vec3<int> corner, Real peak) {
