@@ -2,18 +2,19 @@
 # Everything that needs a real GPU: the tests, compute-sanitizer and the benchmarks. Run it after
 # `pip install ".[test,bench]"`. Each step leaves a log in the folder named, and a failure does not stop the rest.
 #
-#   tools/check_gpu.sh [FOLDER [tests] [memcheck] [racecheck] [benchmark]]
+#   tools/check_gpu.sh [FOLDER [tests] [memcheck] [racecheck] [benchmark] [stress]]
 set -uo pipefail
 cd "$(dirname "$0")/.."
 out="${1:-benchmarks/results/gpu-check}"
 steps=("${@:2}")
-((${#steps[@]})) || steps=(tests memcheck racecheck benchmark)
+((${#steps[@]})) || steps=(tests memcheck racecheck benchmark stress)
 mkdir -p "$out"
 
 python -c "import torch, geoskel_ops; geoskel_ops.thin(torch.ones(3, 3, device='cuda'))" || exit
 python -c "from geoskel_ops import native; print(native.describe())" | tee "$out/info.log"
 
 run_tests() { python -m pytest -q tests/kernels -k cuda; }
+run_stress() { python -m pytest -q tests/kernels -k cuda -m stress; }
 
 # Without torch's caching allocator the sanitizer knows the ends of each large buffer. Those of 16 KiB or less share a
 # slab, so only the tests' emulator checks theirs.

@@ -81,6 +81,12 @@ def test_many_targets(soft_min, real_device):
     check_second_term(real_device, prediction("trained", target), target, soft_min=soft_min)
 
 
+def test_a_list_with_many_groups_of_boxes(real_device):
+    target = few_targets((97, 130), 70)
+    points = target.nonzero().repeat_interleave(1000, 0)
+    check_second_term(real_device, prediction("untrained", target), [points], soft_min=-1)
+
+
 @pytest.mark.parametrize("soft_min", [-1, -9])
 @pytest.mark.parametrize("level", [0.2, 0.5, 0.7])
 def test_single_pixels_left_by_a_mask(soft_min, level, real_device):
