@@ -40,9 +40,8 @@ def seconds(work: Callable[[], object], budget: float) -> float:
 
 def paired_paths(arguments: argparse.Namespace) -> list[tuple[Path, Path]]:
     """`--images` pairs, going round the folder again if it holds fewer."""
-    labels = files.list_files(arguments.truth)
-    pairs = [(path, labels[stem]) for stem, path in files.list_files(arguments.predictions).items()]
-    return list(itertools.islice(itertools.cycle(pairs), arguments.images or len(pairs)))
+    pairs = files.pair_with_labels(files.find_files(arguments.predictions), files.find_files(arguments.truth)).pairs
+    return list(itertools.islice(itertools.cycle(pairs.values()), arguments.images or len(pairs)))
 
 
 def time_command(arguments: argparse.Namespace) -> None:
@@ -137,8 +136,8 @@ def main() -> None:
         ("peer", time_against_peer, ("skeleton", "edges")),
     ):
         mode = modes.add_parser(name, help=run.__doc__)
-        mode.add_argument("predictions")
-        mode.add_argument("truth")
+        mode.add_argument("predictions", type=Path)
+        mode.add_argument("truth", type=Path)
         mode.add_argument("--protocol", choices=protocols, default="skeleton")
         mode.add_argument("--images", type=int, help="how many (default: all predictions, once)")
         mode.set_defaults(run=run)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from geoskel_ops.files import list_files, read_image, read_mask
+from geoskel_ops.files import find_files, list_files, pair_with_labels, read_image, read_mask
 from geoskel_ops.metrics.inputs import MAX_PIXELS
 
 _PROBLEMS_SHOWN = 20
@@ -166,14 +166,10 @@ def _read_pairs(folder_pairs: Iterable[tuple[Path, Path]]) -> list[list[Sample]]
     splits, problems = [], []
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         for image_folder, label_folder in folder_pairs:
-            images, labels = list_files(image_folder), list_files(label_folder)
-            if not images:
-                raise ValueError(f"{image_folder}: holds no images")
-            if not images.keys() & labels.keys():  # SYMMAX300's labels are called gt_<image>.
-                labels = {name.removeprefix("gt_"): path for name, path in labels.items()}
-            problems += [f"{images[n]}: no label in {label_folder}" for n in images if n not in labels]
-            problems += [f"{labels[n]}: no image in {image_folder}" for n in labels if n not in images]
-            reads = [pool.submit(_read_pair, n, images[n], labels[n]) for n in images if n in labels]
+            pairs, unlabelled, spare_labels = pair_with_labels(find_files(image_folder), list_files(label_folder))
+            problems += [f"{image}: no label in {label_folder}" for image in unlabelled]
+            problems += [f"{label}: no image in {image_folder}" for label in spare_labels]
+            reads = [pool.submit(_read_pair, name, *paths) for name, paths in pairs.items()]
             problems += [str(read.exception()) for read in reads if read.exception()]
             splits.append([read.result() for read in reads if not read.exception()])
     raise_problems(problems)

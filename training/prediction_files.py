@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from geoskel_ops.files import list_files
+from geoskel_ops.files import find_files
 from training.datasets import raise_problems, read_network_input
 from training.inference import Predictor, require_network_size
 from training.pictures import overlay, save_png
@@ -16,10 +16,7 @@ _KINDS = ("skeletons", "overlays", "probabilities")
 def find_images(paths: Sequence[Path]) -> dict[str, Path]:
     images: dict[str, Path] = {}
     for path in paths:
-        found = {path.stem: path} if path.is_file() else list_files(path)
-        if not found:
-            raise ValueError(f"{path}: holds no images")
-        for name, file in found.items():
+        for name, file in find_files(path).items():
             if not images.setdefault(name, file).samefile(file):
                 raise ValueError(f"{images[name]} and {file} would both be written as {name}.png")
     return images

@@ -8,7 +8,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from geoskel_ops.files import list_files, read_annotations, read_map
+from geoskel_ops.files import find_files, pair_with_labels, read_annotations, read_map
+from geoskel_ops.files.listing import name_a_few
 from geoskel_ops.metrics import PROTOCOLS, evaluate
 from geoskel_ops.metrics.parallel import PairError
 
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> str:
     paths, unscored = _pair_files(arguments.predictions, arguments.truth)
     if unscored:
         total = len(paths) + len(unscored)
-        print(f"Scoring {len(paths)} of {total} labels: no prediction for {_few(unscored)}", file=sys.stderr)
+        print(f"Scoring {len(paths)} of {total} labels: no prediction for {name_a_few(unscored)}", file=sys.stderr)
     try:
         with tqdm(paths, unit="image", leave=False, disable=None) as progress:
             scores = evaluate(
@@ -71,34 +72,14 @@ def run(arguments: argparse.Namespace) -> str:
     return _table(scores)
 
 
-def _pair_files(predictions: Path, truth: Path) -> tuple[list[tuple[Path, Path]], list[str]]:
-    """Each prediction with its label, and the names of the labels that have no prediction."""
-    predicted, labels = _find_files(predictions), _find_files(truth)
+def _pair_files(predictions: Path, truth: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
+    """Each prediction with its label, and the labels that have no prediction."""
     if predictions.is_file() and truth.is_file():
         return [(predictions, truth)], []
-    pairs, unlabelled = [], []
-    for stem, path in predicted.items():
-        label = labels.pop(stem, None) or labels.pop(f"gt_{stem}", None)  # SYMMAX300 adds the prefix.
-        if label:
-            pairs.append((path, label))
-        else:
-            unlabelled.append(path.name)
+    pairs, unlabelled, spare_labels = pair_with_labels(find_files(predictions), find_files(truth))
     if unlabelled:
-        raise ValueError(f"{truth} has no label for {_few(unlabelled)}")
-    return pairs, [path.name for path in labels.values()]
-
-
-def _find_files(path: Path) -> dict[str, Path]:
-    files = {path.stem: path} if path.is_file() else list_files(path)
-    if not files:
-        folders = sorted(child.name for child in path.iterdir() if child.is_dir())
-        hint = f"; name one of its folders ({_few(folders)})" if folders else ""
-        raise ValueError(f"{path} holds no image or .mat file{hint}")
-    return files
-
-
-def _few(names: list[str], shown: int = 3) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")
+        raise ValueError(f"{truth} has no label for {name_a_few(unlabelled)}")
+    return list(pairs.values()), spare_labels
 
 
 def _table(scores: dict[str, Any]) -> str:

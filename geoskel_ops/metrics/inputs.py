@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from geoskel_ops.checks import LONGEST_SIDE
-from geoskel_ops.files import is_mask, to_unit_range
+from geoskel_ops.grey_levels import is_mask, to_unit_range, white_level
 
 Map = np.ndarray | torch.Tensor
 
@@ -32,7 +32,7 @@ def to_array(values: Map, role: str, max_axes: int = 2) -> np.ndarray:
 def to_probabilities(prediction: Map, max_axes: int = 2) -> np.ndarray:
     array = to_array(prediction, "prediction", max_axes)
     try:
-        return to_unit_range(array)
+        return to_unit_range(array, white_level(array))
     except ValueError as error:
         raise ValueError(f"the prediction must be a mask or probabilities, not logits: {error}") from None
 

@@ -242,3 +242,16 @@ def test_listing_refuses_clashes_and_missing_folders(tmp_path):
         files.list_files(tmp_path)
     with pytest.raises(ValueError, match="nowhere"):
         files.list_files(tmp_path / "nowhere")
+
+
+def test_a_file_given_alone_is_named_as_in_its_folder(tmp_path):
+    path = tmp_path / unicodedata.normalize("NFD", "é.png")
+    path.touch()
+    assert files.find_files(path) == files.find_files(tmp_path) == {"é": path}
+
+
+def test_a_label_goes_to_the_file_of_its_own_name_before_one_without_its_prefix():
+    images = {name: f"{name}.jpg" for name in ("a", "b", "c", "gt_c")}
+    labels = {name: f"{name}.mat" for name in ("a", "gt_a", "gt_b", "gt_c")}
+    pairs = {"a": ("a.jpg", "a.mat"), "b": ("b.jpg", "gt_b.mat"), "gt_c": ("gt_c.jpg", "gt_c.mat")}
+    assert files.pair_with_labels(images, labels) == (pairs, ["c.jpg"], ["gt_a.mat"])

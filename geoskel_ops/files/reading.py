@@ -1,7 +1,5 @@
 """Reads photographs, labels and soft maps in the forms that data sets and people save them."""
 
-import os
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +9,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from scipy import io, sparse
 
-PathLike = str | os.PathLike[str]
-
-SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".mat", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+from geoskel_ops.files.listing import PathLike
+from geoskel_ops.grey_levels import to_unit_range, white_level
 
 # SK-LARGE and SYM-PASCAL's test split, SYM-PASCAL's training split, WH-SYMMAX, SYMMAX300, BSDS.
 _LABEL_VARIABLES = ("symmetry", "skeleton", "sym", "gt", "groundTruth")
@@ -23,8 +20,6 @@ _FAINTEST_LOSSY_LABEL = 128
 _MOST_MARKED = 0.8
 # Channels further apart than this are a colour, not a tinted grey.
 _MOST_TINT = 32
-# Resizing probabilities can leave them this far outside [0, 1].
-_ROUNDING = 1e-3
 
 
 class _Picture(NamedTuple):
@@ -43,27 +38,12 @@ class _Picture(NamedTuple):
         return np.maximum(np.maximum(red, green), blue)
 
 
-def list_files(folder: PathLike) -> dict[str, Path]:
-    """The image and .mat files directly in `folder`, by stem, in sorted order."""
-    files: dict[str, Path] = {}
-    with _naming(folder):
-        for path in Path(folder).iterdir():
-            if path.name.startswith(".") or path.suffix.lower() not in SUFFIXES or path.is_dir():
-                continue
-            stem = unicodedata.normalize("NFC", path.stem)  # macOS stores accents decomposed.
-            if stem in files:
-                first, second = sorted([files[stem].name, path.name])
-                raise ValueError(f"{first} and {second} have the same name; keep one of them")
-            files[stem] = path
-    return dict(sorted(files.items()))
-
-
 def read_image(path: PathLike) -> np.ndarray:
     """A photograph as (H, W, 3) uint8."""
     with _naming(path):
         pixels = _read_picture(path).pixels
         if pixels.dtype != np.uint8:
-            pixels = np.rint(_scale_by_type(pixels) * 255).astype(np.uint8)
+            pixels = np.rint(to_unit_range(pixels, white_level(pixels, may_be_mask=False)) * 255).astype(np.uint8)
         return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()
 
 
@@ -85,22 +65,7 @@ def read_map(path: PathLike) -> np.ndarray:
         values, *others = _read_mat(path) if _is_mat(path) else [_map_levels(_read_picture(path))]
         if others:
             raise ValueError("holds several annotators' labels, not one map")
-        return to_unit_range(values)
-
-
-def is_mask(values: np.ndarray) -> bool:
-    """Whether the values are zero and at most one positive level."""
-    peak = values.max()
-    return bool(0 <= peak < np.inf and ((values == 0) | (values == peak)).all())
-
-
-def to_unit_range(values: np.ndarray) -> np.ndarray:
-    """A mask, probabilities or 8- or 16-bit grey levels as float32 in [0, 1]."""
-    # 0/1 and 0/255 masks mean the same in any type, but a flat grey or 0/0.3 map is no mask.
-    is_probabilities = values.dtype.kind == "f" and values.max() <= 1
-    if not is_probabilities and is_mask(values) and (values.min() == 0 or values.max() == 1):
-        return (values != 0).astype(np.float32)
-    return _scale_by_type(values)
+        return to_unit_range(values, white_level(values))
 
 
 @contextmanager
@@ -209,11 +174,3 @@ def _foreground(label: np.ndarray) -> np.ndarray:
     if _MOST_MARKED < np.count_nonzero(marked) / marked.size < 1:
         raise ValueError(f"over {_MOST_MARKED:.0%} of the label is marked; lines must be bright on black")
     return marked
-
-
-def _scale_by_type(values: np.ndarray) -> np.ndarray:
-    white = {"u1": 255, "u2": 65535}.get(values.dtype.str[1:], 1)
-    low, high = float(values.min()), float(values.max())
-    if not (low >= -_ROUNDING and high <= white + _ROUNDING):
-        raise ValueError(f"expected values from 0 to {white}, but they span {low:g} to {high:g}")
-    return (values.astype(np.float32, order="C") / np.float32(white)).clip(0, 1)
