@@ -19,7 +19,7 @@ def count_matches(
     strength = to_probabilities(prediction)
     annotations = to_label(truth, max_axes=3)
     require_same_size(strength.shape, annotations.shape[-2:])
-    annotations = annotations.reshape(-1, *strength.shape)
+    annotations = annotations.reshape(-1, *strength.shape).view(np.uint8) != 0  # The matcher needs bytes of 0 and 1.
     if skeleton:
         strength = strength / (strength.max() or 1)
         annotations = thin_mask(annotations)

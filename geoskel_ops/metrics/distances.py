@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from geoskel_ops import distance_transform
 from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
-from geoskel_ops.spacing import Spacing
+from geoskel_ops.spacing import Spacing, check_spacing
+
+# With fewer marked pixels than one in this many, k-d trees are faster than the distance transform.
+_SPARSE = 200
+# A search within this many pixels is always short. Further off, as inside a ring, it may visit every point.
+_NEAR = 100
 
 
 class NearestDistances(NamedTuple):
@@ -51,13 +56,49 @@ def average_hausdorff_distance(prediction: Map, truth: Map, spacing: Spacing = N
 
 
 def nearest_distances(prediction: Map, truth: Map, spacing: Spacing = None, surface: bool = False) -> NearestDistances:
-    masks = np.stack(to_masks(prediction, truth, max_axes=3))
+    masks = to_masks(prediction, truth, max_axes=3)
+    steps = _steps(spacing, masks[0].ndim)
     occupied = [mask.any() for mask in masks]
     if not all(occupied):
         distance = np.array([math.inf if any(occupied) else 0.0])
         return NearestDistances(distance, distance)
-    masks = masks[(slice(None), *bounding_box(masks[0] | masks[1]))]
-    if surface:
-        masks = np.stack([mask & ~ndimage.binary_erosion(mask) for mask in masks])
-    to_prediction, to_truth = distance_transform(torch.from_numpy(masks[None]), spacing=spacing)[0].numpy()
-    return NearestDistances(to_truth[masks[0]].astype(np.float64), to_prediction[masks[1]].astype(np.float64))
+    box = bounding_box(masks[0] | masks[1])
+    predicted, true = (_outline(mask[box]) if surface else mask[box] for mask in masks)
+    is_sparse = (np.count_nonzero(predicted) + np.count_nonzero(true)) * _SPARSE < true.size
+    searched = _search_trees(predicted, true, steps) if is_sparse else None
+    return searched or _read_transforms(predicted, true, steps)
+
+
+def _steps(spacing: Spacing, axes: int) -> list[float]:
+    if spacing is None:
+        return [1.0] * axes
+    steps = np.array(check_spacing(spacing.tolist() if isinstance(spacing, torch.Tensor) else spacing), np.float64)
+    if steps.shape not in ((), (axes,), (1, axes)):
+        raise ValueError(f"spacing must have one value for each of the {axes} axes, but is {spacing!r}")
+    return np.resize(steps, axes).tolist()
+
+
+def _outline(mask: np.ndarray) -> np.ndarray:
+    return mask & ~ndimage.binary_erosion(mask)
+
+
+def _search_trees(predicted: np.ndarray, true: np.ndarray, steps: list[float]) -> NearestDistances | None:
+    """None if so many pixels lie far from the other mask that the search could outlast the transform."""
+    # np.argwhere takes ten times as long.
+    points = [np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape)) * steps for mask in (predicted, true)]
+    sides = []
+    for sources, targets in (points, points[::-1]):
+        tree = spatial.KDTree(targets)
+        distances = tree.query(sources, distance_upper_bound=_NEAR * min(steps))[0]
+        far = np.isinf(distances)
+        if np.count_nonzero(far) * len(targets) > true.size:
+            return None
+        distances[far] = tree.query(sources[far])[0]
+        sides.append(distances)
+    return NearestDistances(*sides)
+
+
+def _read_transforms(predicted: np.ndarray, true: np.ndarray, steps: list[float]) -> NearestDistances:
+    masks = torch.from_numpy(np.array([[predicted, true]]).view(np.uint8))
+    to_prediction, to_truth = distance_transform(masks, spacing=steps).numpy()[0]
+    return NearestDistances(to_truth[predicted].astype(np.float64), to_prediction[true].astype(np.float64))

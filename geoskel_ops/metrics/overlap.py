@@ -3,13 +3,11 @@
 import math
 
 import numpy as np
-from scipy import fft
 
+from geoskel_ops.metrics.correlation import count_in_frame, count_shared
 from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
 
 MAX_SHIFT = 50
-# A float32 FFT errs by about 1e-7 of the geometric mean of the pixel counts, so up to here rounding is exact.
-_MOST_PIXELS_IN_FLOAT32 = 2**17
 
 
 def f1_score(prediction: Map, truth: Map) -> float:
@@ -28,9 +26,9 @@ def m_ccorr(prediction: Map, truth: Map, *, printed: bool = False) -> float:
     predicted, true = to_masks(prediction, truth)
     if not (predicted.any() and true.any()):
         return float(predicted.any() == true.any())
-    shifts = [np.arange(-min(MAX_SHIFT, side - 1), min(MAX_SHIFT, side - 1) + 1) for side in true.shape]
-    in_frame = np.maximum(_count_in_frame(predicted, shifts), 1)
-    best = np.max(_count_shared(predicted, true, shifts) / np.sqrt(in_frame * np.count_nonzero(true)))
+    reach = min(MAX_SHIFT, true.shape[0] - 1), min(MAX_SHIFT, true.shape[1] - 1)
+    in_frame = np.maximum(count_in_frame(predicted, reach), 1)
+    best = np.max(count_shared(predicted, true, reach) / np.sqrt(in_frame * np.count_nonzero(true)))
     return float(best / offset_penalty(predicted, true) if printed else best)
 
 
@@ -43,27 +41,3 @@ def offset_penalty(predicted: np.ndarray, true: np.ndarray) -> float:
 
 def _box_centre(mask: np.ndarray) -> list[float]:
     return [(span.start + span.stop) / 2 for span in bounding_box(mask)]
-
-
-def _count_shared(predicted: np.ndarray, true: np.ndarray, shifts: list[np.ndarray]) -> np.ndarray:
-    box = bounding_box(predicted | true)
-    pixels = math.sqrt(np.count_nonzero(predicted) * np.count_nonzero(true))
-    dtype = np.float32 if pixels <= _MOST_PIXELS_IN_FLOAT32 else np.float64
-    predicted, true = predicted[box].astype(dtype), true[box].astype(dtype)
-    # Padded by the largest shift, so that nothing wraps round.
-    padded = [fft.next_fast_len(side + shift[-1], real=True) for side, shift in zip(true.shape, shifts, strict=True)]
-    spectrum = fft.rfft2(true, padded)
-    spectrum *= fft.rfft2(predicted, padded).conj()
-    wanted_rows = fft.ifft(spectrum, axis=0, overwrite_x=True)[shifts[0]]
-    return np.rint(fft.irfft(wanted_rows, padded[1])[:, shifts[1]])
-
-
-def _count_in_frame(predicted: np.ndarray, shifts: list[np.ndarray]) -> np.ndarray:
-    """How many pixels each shift leaves in the frame."""
-    counts = predicted
-    for shift in shifts:  # Along the rows and then, transposed, along the columns.
-        reach = shift[-1]
-        lost_first = counts[:reach].cumsum(axis=0, dtype=np.int32)[::-1]
-        lost_last = counts[::-1][:reach].cumsum(axis=0, dtype=np.int32)
-        counts = (counts.sum(axis=0, dtype=np.int32) - np.vstack([lost_first, np.zeros(counts.shape[1]), lost_last])).T
-    return counts

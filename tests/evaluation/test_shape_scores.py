@@ -6,9 +6,12 @@ import math
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from scipy import signal
 from scipy.spatial.distance import cdist
 
 from geoskel_ops import metrics
+from geoskel_ops.metrics import correlation
 
 
 def line(y, start=10, stop=30, shape=(80, 90)):
@@ -51,17 +54,51 @@ def test_m_ccorr_counts_exactly_on_large_filled_masks(side):
     assert metrics.m_ccorr(predicted, true) == pytest.approx(math.sqrt(1 - 1 / side**2), rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("shape", "density"), [((701, 903), 0.97), ((1300, 1100), 0.01), ((1300, 1100), 4e-6), ((3, 200_000), 0.9)]
+)
+def test_every_shifts_counts_are_exact_across_tiles(shape, density):
+    moved, fixed = random_pair(shape, density)
+    fixed[: shape[0] // 3, shape[1] // 2 :] = False
+    reach = min(50, shape[0] - 1), 50
+    padded = np.pad(moved, np.c_[reach, reach]).astype(np.float64)
+    for counts, weights in [
+        (correlation.count_shared(moved, fixed, reach), fixed),
+        (correlation.count_in_frame(moved, reach), np.ones(shape)),
+    ]:
+        expected = signal.correlate(padded, weights.astype(np.float64), "valid", "fft")[::-1, ::-1]
+        np.testing.assert_array_equal(counts, expected.round())
+
+
 def test_m_ccorr_forgives_fifty_pixels_and_its_printed_form_does_not():
     assert metrics.m_ccorr(line(55), line(5)) == 1
     assert metrics.m_ccorr(line(56), line(5)) == 0
     assert metrics.m_ccorr(line(11), line(5), printed=True) == pytest.approx(1 / 3)
 
 
+def halves(shape, density):
+    """Each mask keeps to its own end."""
+    predicted, true = random_pair(shape, density)
+    predicted[len(true) // 4 :] = true[: -len(true) // 4] = False
+    return predicted, true
+
+
 @pytest.mark.parametrize(
-    ("shape", "spacing"), [((31, 17), None), ((1, 40), 2.0), ((20, 23), (3, 0.5)), ((5, 9, 7), (2.5, 1, 0.7))]
+    ("pair", "spacing"),
+    [
+        (random_pair((31, 17), 0.05), None),
+        (random_pair((1, 40), 0.05), 2.0),
+        (random_pair((20, 23), 0.05), (3, 0.5)),
+        (random_pair((5, 9, 7), 0.05), (2.5, 1, 0.7)),
+        (random_pair((301, 270), 1e-3), None),
+        (random_pair((40, 51, 33), 1e-3), (2.5, 1, 0.7)),
+        (random_pair((900, 700), 2e-5), (3, 0.5)),
+        (halves((900, 700), 8e-3), (3, 0.5)),
+    ],
+    ids=["map", "row", "uneven", "volume", "sparse map", "sparse volume", "a few far apart", "many far apart"],
 )
-def test_hausdorff_distances_equal_brute_force(shape, spacing):
-    predicted, true = random_pair(shape, 0.05)
+def test_hausdorff_distances_equal_brute_force(pair, spacing):
+    predicted, true = pair
     distances = cdist(*(np.argwhere(mask) * np.array(spacing or 1) for mask in (predicted, true)))
     sides = distances.min(axis=0), distances.min(axis=1)
     assert metrics.hausdorff_distance(predicted, true, spacing=spacing) == pytest.approx(max(map(max, sides)))
@@ -154,3 +191,21 @@ def test_bad_maps_are_refused(prediction, truth, message):
 def test_a_percentile_out_of_range_is_refused():
     with pytest.raises(ValueError, match="percentile"):
         metrics.hausdorff_distance(line(5), line(5), 101)
+
+
+@pytest.mark.parametrize("density", [0, 0.5], ids=["sparse", "dense"])
+def test_every_form_of_spacing_is_read_or_refused(density):
+    pair = random_pair((60, 50), density)
+    expected = metrics.average_hausdorff_distance(*pair, (3, 0.5))
+    for spacing in ([[3, 0.5]], np.array([3, 0.5]), torch.tensor([3, 0.5]), torch.tensor([[3, 0.5]])):
+        assert metrics.average_hausdorff_distance(*pair, spacing) == expected
+    for spacing in (0, [1], (1, 1, 1), [[1, 1], [1, 1]], torch.tensor([1, -1]), "1"):
+        with pytest.raises(ValueError, match="spacing"):
+            metrics.hausdorff_distance(*pair, spacing=spacing)
+
+
+@pytest.mark.parametrize("protocol", metrics.PROTOCOLS)
+def test_a_one_bit_image_from_pillow_scores_as_its_mask(protocol):
+    pair = random_pair((20, 30))
+    from_pillow = [np.asarray(Image.fromarray(mask)) for mask in pair]
+    assert metrics.evaluate([from_pillow], protocol) == metrics.evaluate([pair], protocol)
