@@ -2,10 +2,10 @@
 
     python benchmarks/evaluation_speed.py dataset PREDICTIONS TRUTH --images 745
     python benchmarks/evaluation_speed.py peer PREDICTIONS TRUTH --images 20
-    python benchmarks/evaluation_speed.py awkward
+    python benchmarks/evaluation_speed.py awkward [--masks PREDICTIONS TRUTH]
 
-`peer` needs `pip install pyEdgeEval opencv-python-headless`. pyEdgeEval holds GPL code, so it is never a
-dependency.
+`awkward` needs `pip install ".[bench]"`, and `peer` also `pip install pyEdgeEval`, which holds GPL code and so is
+never a dependency.
 """
 
 import argparse
@@ -15,7 +15,8 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from scipy import ndimage
 from geoskel_ops import files, metrics, thin
 
 Pair = tuple[np.ndarray, np.ndarray]
+Metric = Callable[[np.ndarray, np.ndarray], float]
 
 
 def seconds(work: Callable[[], object], budget: float) -> float:
@@ -38,15 +40,15 @@ def seconds(work: Callable[[], object], budget: float) -> float:
     return float(np.median(times))
 
 
-def paired_paths(arguments: argparse.Namespace) -> list[tuple[Path, Path]]:
-    """`--images` pairs, going round the folder again if it holds fewer."""
-    pairs = files.pair_with_labels(files.find_files(arguments.predictions), files.find_files(arguments.truth)).pairs
-    return list(itertools.islice(itertools.cycle(pairs.values()), arguments.images or len(pairs)))
+def paired_paths(predictions: Path, truth: Path, count: int | None = None) -> list[tuple[Path, Path]]:
+    """`count` pairs, going round the folder again if it holds fewer."""
+    pairs = files.pair_with_labels(files.find_files(predictions), files.find_files(truth)).pairs
+    return list(itertools.islice(itertools.cycle(pairs.values()), count or len(pairs)))
 
 
 def time_command(arguments: argparse.Namespace) -> None:
     """The whole installed command: start-up, reading and scoring."""
-    pairs = paired_paths(arguments)
+    pairs = paired_paths(arguments.predictions, arguments.truth, arguments.images)
     with tempfile.TemporaryDirectory() as predictions, tempfile.TemporaryDirectory() as truth:
         for number, pair in enumerate(pairs):
             for folder, path in zip((predictions, truth), pair, strict=True):
@@ -66,7 +68,7 @@ def time_against_peer(arguments: argparse.Namespace) -> None:
     torch.set_num_threads(1)
     skeleton = arguments.protocol == "skeleton"
     ours = theirs = 0.0
-    pairs = paired_paths(arguments)
+    pairs = paired_paths(arguments.predictions, arguments.truth, arguments.images)
     for prediction_path, truth_path in pairs:  # In turn, so that both meet the same load on the machine.
         prediction, truth = files.read_map(prediction_path), files.read_annotations(truth_path)
         ours += seconds(partial(metrics.evaluate, [(prediction, truth)], arguments.protocol), budget=0)
@@ -108,29 +110,78 @@ def awkward_cases() -> Iterator[tuple[str, list[Pair]]]:
     yield "1024² one far point", [(far_point, far_point[::-1, ::-1])]
     yield "1024² long diagonal", [(y == x + 3, y == x)]
     yield "4096² roads", [roads(4096, 4096)]
+    z, y, x = np.ogrid[:97, :130, :111]
+    radius = np.sqrt((z - 48) ** 2 + (y - 65) ** 2 + (x - 55) ** 2)
+    helix = np.hypot(y - 65 - 50 * np.sin(z / 9), x - 55 - 50 * np.cos(z / 9)) < 1
+    yield "97 x 130 x 111 balls", [(np.roll(radius < 42, 3, axis=1), radius < 45)]
+    yield "97 x 130 x 111 helices", [(helix, helix[::-1].copy())]
 
 
-def time_awkward_inputs(_: argparse.Namespace) -> None:
-    def each(function: Callable[..., object], pairs: list[Pair]) -> object:
-        return list(itertools.starmap(function, pairs))
+def time_beside_peers(ours: Metric, peers: dict[str, Metric], pairs: list[Pair]) -> str:
+    """Our milliseconds, and the fastest peer's time over ours. A peer that disagrees stops the run."""
+
+    def score_all(metric: Metric) -> list[float]:
+        return list(itertools.starmap(metric, pairs))
+
+    expected, times = score_all(ours), {}
+    for name, peer in peers.items():
+        start = time.process_time()
+        with suppress(NotImplementedError):
+            scores = score_all(peer)
+            times[name] = time.process_time() - start
+            np.testing.assert_allclose(scores, expected, rtol=1e-5, atol=1e-6, err_msg=f"{name} disagrees")
+    close = {name: peers[name] for name in times if times[name] < 5 * min(times.values())}
+    # In turn, so that all meet the same load on the machine.
+    rounds = [[seconds(partial(score_all, metric), 0.05) for metric in (ours, *close.values())] for _ in range(5)]
+    own, *others = np.median(rounds, axis=0)
+    if not others:
+        return f"{1000 * own:,.2f}"
+    fastest, name = min(zip(others, close, strict=True))
+    return f"{1000 * own:,.2f} ({fastest / own:.1f}x {name})"
+
+
+def time_awkward_inputs(arguments: argparse.Namespace) -> None:
+    """Each metric beside its fastest peer, and then each protocol, on one thread."""
+    from metric_peers import PEERS
 
     torch.set_num_threads(1)
-    columns: dict[str, Callable[..., object]] = {
-        "F1": partial(each, metrics.f1_score),
-        "M-CCORR": partial(each, metrics.m_ccorr),
-        "Hausdorff": partial(each, metrics.hausdorff_distance),
-        **{protocol: partial(metrics.evaluate, protocol=protocol) for protocol in metrics.PROTOCOLS},
+    cases = dict(awkward_cases())
+    if arguments.masks:
+        pairs = [(files.read_map(file), files.read_mask(label)) for file, label in paired_paths(*arguments.masks)]
+        cases[f"{len(pairs)} masks from files"] = pairs
+    ours: dict[str, Metric] = {
+        "F1": metrics.f1_score,
+        "M-CCORR": metrics.m_ccorr,
+        "Hausdorff": metrics.hausdorff_distance,
+        "Hausdorff, surface": partial(metrics.hausdorff_distance, surface=True),
     }
-    print("| CPU milliseconds |", " | ".join(columns), "|\n|---" + "|--:" * len(columns) + "|")
-    for name, pairs in awkward_cases():
-        times = (seconds(partial(column, pairs), budget=0.3) for column in columns.values())
-        print(f"| {name} |", " | ".join(f"{1000 * elapsed:,.1f}" for elapsed in times), "|", flush=True)
+    maps = {name: pairs for name, pairs in cases.items() if pairs[0][0].ndim == 2}
+    print_heading(ours)
+    for name, pairs in cases.items():
+        takes = [title for title in ours if name in maps or title.startswith("Hausdorff")]
+        print_row(name, (time_beside_peers(ours[t], PEERS[t], pairs) if t in takes else "" for t in ours))
+    print_heading(metrics.PROTOCOLS)
+    for name, pairs in maps.items():
+        times = (seconds(partial(metrics.evaluate, pairs, protocol), budget=0.3) for protocol in metrics.PROTOCOLS)
+        print_row(name, (f"{1000 * elapsed:,.1f}" for elapsed in times))
+
+
+def print_heading(titles: Collection[str]) -> None:
+    print()
+    print_row("CPU milliseconds", titles)
+    print("|---" + "|--:" * len(titles) + "|")
+
+
+def print_row(name: str, cells: Iterable[str]) -> None:
+    print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     modes = parser.add_subparsers(dest="mode", required=True)
-    modes.add_parser("awkward").set_defaults(run=time_awkward_inputs)
+    awkward = modes.add_parser("awkward", help=time_awkward_inputs.__doc__)
+    awkward.add_argument("--masks", type=Path, nargs=2, metavar=("PREDICTIONS", "TRUTH"), help="adds a row for these")
+    awkward.set_defaults(run=time_awkward_inputs)
     for name, run, protocols in (
         ("dataset", time_command, metrics.PROTOCOLS),
         ("peer", time_against_peer, ("skeleton", "edges")),
