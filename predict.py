@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from geoskel_ops.wording import counted
 from training.command_line import add_hardware, exit_status
 from training.inference import load_predictor
 from training.prediction_files import find_images, write_predictions
@@ -12,6 +13,10 @@ from training.runtime import Runtime
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status("predict.py", lambda: predict(parse(argv)))
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("predict.py", description=__doc__, allow_abbrev=False)
     parser.add_argument("checkpoint", type=Path, help="a checkpoint.pt, or its run's folder")
     parser.add_argument("images", type=Path, nargs="+", help="image files, or folders of them")
@@ -23,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if arguments.threshold is not None and not 0 < arguments.threshold < 1:
         parser.error(f"--threshold must be between 0 and 1, not {arguments.threshold}")
-    return exit_status(parser.prog, lambda: predict(arguments))
+    return arguments
 
 
 def predict(arguments: argparse.Namespace) -> None:
@@ -33,7 +38,7 @@ def predict(arguments: argparse.Namespace) -> None:
     if arguments.single_view:
         predictor = predictor.single_view()
     write_predictions(predictor, images, arguments.out, arguments.overwrite)
-    print(f"Wrote the skeletons, overlays and probabilities of {len(images)} images to {arguments.out}")
+    print(f"Wrote the skeletons, overlays and probabilities of {counted(len(images), 'image')} to {arguments.out}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,10 @@ from training.runtime import Runtime, join_processes, leave_processes
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status("train.py", lambda: train(parse(argv)), "Add --resume to carry on.")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("train.py", description=__doc__, allow_abbrev=False)
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
     earlier = parser.add_mutually_exclusive_group()
@@ -23,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if "arch" not in arguments and not (arguments.resume and arguments.out):
         parser.error("choose a network with --arch unet2stage or --arch geoskeletonnet")
-    return exit_status(parser.prog, lambda: train(arguments), "Add --resume to carry on.")
+    return arguments
 
 
 def train(arguments: argparse.Namespace) -> None:

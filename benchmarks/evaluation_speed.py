@@ -13,6 +13,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -25,6 +26,8 @@ import torch
 from scipy import ndimage
 
 from geoskel_ops import files, metrics, thin
+from geoskel_ops.cli.endings import exit_status
+from geoskel_ops.wording import counted
 
 Pair = tuple[np.ndarray, np.ndarray]
 Metric = Callable[[np.ndarray, np.ndarray], float]
@@ -58,7 +61,8 @@ def time_command(arguments: argparse.Namespace) -> None:
         subprocess.run(command, check=True)
         elapsed = time.perf_counter() - start
     cpu = os.times().children_user + os.times().children_system
-    print(f"{len(pairs)} images on {torch.get_num_threads()} threads: {elapsed:.1f} s, and {cpu:.1f} s of CPU time")
+    work = f"{counted(len(pairs), 'image')} on {counted(torch.get_num_threads(), 'thread')}"
+    print(f"{work}: {elapsed:.1f} s, and {cpu:.1f} s of CPU time")
 
 
 def time_against_peer(arguments: argparse.Namespace) -> None:
@@ -83,7 +87,7 @@ def time_against_peer(arguments: argparse.Namespace) -> None:
             apply_nms=True,
         )
         theirs += seconds(peer, budget=0)
-    print(f"{len(pairs)} images, CPU seconds each: geoskel_ops {ours / len(pairs):.4f}", end=", ")
+    print(f"{counted(len(pairs), 'image')}, CPU seconds each: geoskel_ops {ours / len(pairs):.4f}", end=", ")
     print(f"pyEdgeEval {theirs / len(pairs):.2f}, ratio {theirs / ours:.0f}")
 
 
@@ -148,7 +152,7 @@ def time_awkward_inputs(arguments: argparse.Namespace) -> None:
     cases = dict(awkward_cases())
     if arguments.masks:
         pairs = [(files.read_map(file), files.read_mask(label)) for file, label in paired_paths(*arguments.masks)]
-        cases[f"{len(pairs)} masks from files"] = pairs
+        cases[f"{counted(len(pairs), 'mask')} from files"] = pairs
     ours: dict[str, Metric] = {
         "F1": metrics.f1_score,
         "M-CCORR": metrics.m_ccorr,
@@ -197,4 +201,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(exit_status("evaluation_speed", main))

@@ -110,7 +110,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
     recipe, model = run.recipe, run.new_model()
 
     images = len(run.dataset.train) + len(run.dataset.evaluation)
-    print(f"{recipe.arch}, {recipe.recipe} recipe, {recipe.accumulate} x {recipe.batch_size} images, {runtime}")
+    print(f"{recipe.arch}, {recipe.recipe} recipe, batches of {recipe.accumulate} x {recipe.batch_size}, {runtime}")
     print(f"reading, checking and resizing {images} images: {loading:.1f} s")
     print(f"making a batch: {milliseconds(lambda n: run.batches.get(0, n), 50, runtime.device):.2f} ms")
     plain = time_plain(run, copy.deepcopy(model), count)
@@ -126,7 +126,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
     print(f"predict.py: {first:.1f} s for one image, {further:.0f} ms for each further one")
 
 
-def main() -> int:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "training_speed", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -134,9 +134,8 @@ def main() -> int:
     parser.add_argument("--images", type=int, default=60, help="how many predict.py is timed on")
     add_settings(parser)
     add_hardware(parser, compiles=True)
-    arguments = parser.parse_args()
-    return exit_status(parser.prog, lambda: benchmark(arguments))
+    return parser.parse_args()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_status("training_speed", lambda: benchmark(parse())))

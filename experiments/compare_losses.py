@@ -16,6 +16,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from experiments.loss_measures import measure_gradient, measure_skeletons
+from geoskel_ops.wording import counted
 from models import Model
 from training.checkpoints import load_checkpoint, restore_model, save_checkpoint, write_atomically
 from training.command_line import add_hardware, add_settings, exit_status, given_settings
@@ -152,8 +153,8 @@ def compare(arguments: argparse.Namespace) -> None:
 
     run = Run(settings, Runtime.choose(arguments.device, arguments.precision, arguments.compile))
     comparison = Comparison(run, finetune_steps, arguments.out or Path("runs", f"losses-{arguments.size}"))
-    scored = f"{len(run.held_out)} held-out training" if run.held_out else "the evaluation"
-    parts = [f"Size: {arguments.size}, on {run.runtime}. {arguments.seeds} seeds, scored on {scored} images."]
+    scored = counted(len(run.held_out), "held-out training image") if run.held_out else "the evaluation images"
+    parts = [f"Size: {arguments.size}, on {run.runtime}. {counted(arguments.seeds, 'seed')}, scored on {scored}."]
     seeds = range(run.recipe.seed, run.recipe.seed + arguments.seeds)
     for table, arms in tables.items():
         results = {arm: [comparison.measures(table, arm, seed) for seed in seeds] for arm in arms}
@@ -164,6 +165,10 @@ def compare(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status("compare_losses", lambda: compare(parse(argv)), "The same command carries on.")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "compare_losses", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -174,8 +179,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/losses-SIZE")
     add_settings(parser)
     add_hardware(parser, compiles=True)
-    arguments = parser.parse_args(argv)
-    return exit_status(parser.prog, lambda: compare(arguments), "The same command carries on.")
+    return parser.parse_args(argv)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from geoskel_ops.wording import counted
 from training.datasets import Sample
 from training.recipes import Recipe
 from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton
@@ -60,7 +61,7 @@ class Batches:
         largest = int(self.canvases.prod(axis=1).max())
         if recipe.batch_size * largest > MAX_NETWORK_PIXELS:
             raise ValueError(
-                f"{recipe.batch_size} images of {largest:,} pixels are past a batch's limit of "
+                f"a batch of {counted(recipe.batch_size, 'image')} of {largest:,} pixels is past the limit of "
                 f"{MAX_NETWORK_PIXELS:,} pixels; use --crop, --pixels or a smaller --batch-size"
             )
 

@@ -1,14 +1,12 @@
 """What the scripts share: their flags, and errors without tracebacks."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-import torch
-
+from geoskel_ops.cli import endings
 from models.backbones import HUB, RANDOM
 from training.recipes import Recipe, Sources, flag
 from training.runtime import PRECISIONS
@@ -55,23 +53,8 @@ def add_hardware(parser: argparse.ArgumentParser, *, compiles: bool) -> None:
 
 
 def exit_status(program: str, work: Callable[[], None], after_interrupt: str = "") -> int:
-    try:
-        work()
-        return 0
-    except KeyboardInterrupt:
-        print(f"{program}: interrupted. {after_interrupt}".strip(), file=sys.stderr)
-        return 130
-    except OSError as error:
-        reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except ValueError as error:
-        reason = str(error)
-    except (MemoryError, RuntimeError) as error:
-        # PyTorch's CPU allocator raises a plain RuntimeError.
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
-            raise
-        reason = "out of memory: use smaller images or, in training, --crop or a smaller --batch-size"
-    print(f"{program}: error: {reason}", file=sys.stderr)
-    return 1
+    after_no_memory = "Use smaller images or, in training, --crop or a smaller --batch-size."
+    return endings.exit_status(program, work, after_interrupt, after_no_memory)
 
 
 def _absolute(path: str) -> str:

@@ -14,6 +14,7 @@ import torch
 
 from geoskel_ops.files import find_files, list_files, pair_with_labels, read_image, read_mask
 from geoskel_ops.metrics.inputs import MAX_PIXELS
+from geoskel_ops.wording import counted
 
 _PROBLEMS_SHOWN = 20
 _AUTHORS_SPLIT = "paper_val_402.txt"
@@ -102,7 +103,7 @@ def read_network_input(path: Path) -> np.ndarray:
 def raise_problems(problems: Sequence[str]) -> None:
     if problems:
         more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] if len(problems) > _PROBLEMS_SHOWN else []
-        heading = "1 file cannot be used:" if len(problems) == 1 else f"{len(problems)} files cannot be used:"
+        heading = f"{counted(len(problems), 'file')} cannot be used:"
         raise ValueError("\n  ".join([heading, *problems[:_PROBLEMS_SHOWN], *more]))
 
 

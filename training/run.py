@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from geoskel_ops.wording import counted
 from models import GeoSkeletonNet, Model, StagedUNet
 from models.backbones import HUB, RANDOM
 from training.batches import Batches
@@ -97,7 +98,7 @@ class Run:
                 model.add_stage()
             stage = recipe.stage(progress.stage)
             trainer = Trainer(model, stage, self.batches, runtime, progress)
-            logger.info("Stage %d: %d updates of %s", progress.stage + 1, trainer.updates, stage.loss)
+            logger.info("Stage %d: %s of %s", progress.stage + 1, counted(trainer.updates, "update"), stage.loss)
             trainer.fit(self.validation, save, save_every)
             if not runtime.is_main:
                 progress = progress.next_stage({})

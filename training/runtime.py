@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
+from geoskel_ops.wording import counted
+
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -34,8 +36,8 @@ class Runtime:
         return cls(chosen, precision or _fastest_precision(chosen), compile, rank, processes)
 
     def __str__(self) -> str:
-        on_gpu = self.device.type == "cuda"
-        name = torch.cuda.get_device_name(self.device) if on_gpu else f"CPU ({torch.get_num_threads()} threads)"
+        threads = counted(torch.get_num_threads(), "thread")
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else f"CPU ({threads})"
         return f"{self.processes} x {name}, {self.precision}{', compiled' if self.compile else ''}"
 
     @property
@@ -91,7 +93,7 @@ def _choose_device(name: str | None) -> torch.device:
     if kind == "cpu":
         return torch.device("cpu")
     if int(number) >= torch.cuda.device_count():
-        raise ValueError(f"there is no cuda:{number}: PyTorch sees {torch.cuda.device_count()} GPUs")
+        raise ValueError(f"there is no cuda:{number}: PyTorch sees {counted(torch.cuda.device_count(), 'GPU')}")
     torch.cuda.set_device(int(number))
     return torch.device("cuda", int(number))
 

@@ -9,9 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from geoskel_ops.files import find_files, pair_with_labels, read_annotations, read_map
-from geoskel_ops.files.listing import name_a_few
 from geoskel_ops.metrics import PROTOCOLS, evaluate
 from geoskel_ops.metrics.parallel import PairError
+from geoskel_ops.wording import name_a_few
 
 _TITLES = {
     "images": "Images",

@@ -2,9 +2,10 @@
 
 import os
 import unicodedata
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from geoskel_ops.wording import name_a_few
 
 PathLike = str | os.PathLike[str]
 
@@ -54,11 +55,6 @@ def pair_with_labels(files: dict[str, Path], labels: dict[str, Path]) -> Pairing
         else:
             unlabelled.append(path)
     return Pairing(pairs, unlabelled, list(spare.values()))
-
-
-def name_a_few(paths: Sequence[Path], shown: int = 3) -> str:
-    more = f" and {len(paths) - shown} more" if len(paths) > shown else ""
-    return ", ".join(path.name for path in paths[:shown]) + more
 
 
 def _stem(path: Path) -> str:

@@ -1,6 +1,9 @@
 """`geoskel evaluate` and `geoskel info`, from files to printed scores."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +93,31 @@ def test_bad_input_gets_one_line_that_names_it(geoskel, spoil, folders, words):
 
 def test_info_describes_the_native_libraries(geoskel):
     assert geoskel("info") == (0, native.describe() + "\n", "")
+
+
+def closed_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    return os.fdopen(writer, "w")
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "expected"),
+    [
+        ("evaluate predictions truth --protocol shapes", closed_pipe, (141, "")),
+        ("--help", closed_pipe, (0, "")),
+        pytest.param(
+            "info",
+            lambda: Path("/dev/full").open("w"),  # noqa: SIM115
+            (1, "geoskel: error: [Errno 28] No space left on device\n"),
+            marks=pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full"),
+        ),
+    ],
+)
+@pytest.mark.usefixtures("geoskel")
+def test_output_that_cannot_be_written_leaves_no_traceback(command, output, expected, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    program = [sys.executable, "-c", "import sys; from geoskel_ops.cli import main; sys.exit(main())"]
+    with output() as stdout:
+        ended = subprocess.run([*program, *command.split()], stdout=stdout, stderr=subprocess.PIPE, text=True)
+    assert (ended.returncode, ended.stderr) == expected

@@ -66,8 +66,9 @@ def test_a_large_images_broad_ridge_is_one_line_too():
     assert np.abs(distance[skeleton]).max() < 0.3
 
 
-def test_it_repeats_the_runs_own_predictions(root, tmp_path):
+def test_it_repeats_the_runs_own_predictions(root, tmp_path, capsys):
     assert run_predict(root / "run/checkpoint.pt", root / "images/s2.png", "--out", tmp_path) == 0
+    assert " of 1 image to " in capsys.readouterr().out
     expected = (root / "run/predictions/s2.png").read_bytes()
     assert expected in [(tmp_path / kind / "s2.png").read_bytes() for kind in ("skeletons", "probabilities")]
 
