@@ -26,7 +26,7 @@ from training.checkpoints import save_checkpoint
 from training.command_line import add_hardware, add_settings, exit_status, given_settings
 from training.inference import inference_settings
 from training.loop import Progress, Trainer
-from training.pictures import save_png
+from training.pictures import encode_png
 from training.recipes import Recipe
 from training.run import Run
 from training.runtime import Runtime
@@ -89,7 +89,7 @@ def time_predict(run: Run, model: Model, count: int) -> tuple[float, float]:
         save_checkpoint(folder / "checkpoint.pt", model, inference_settings(run.recipe), {})
         images = [folder / f"{number}.png" for number in range(len(samples))]
         for path, sample in zip(images, samples, strict=True):
-            save_png(path, sample.image)
+            path.write_bytes(encode_png(sample.image))
         command = [sys.executable, Path(__file__).parents[1] / "predict.py", "--out", folder, "--overwrite"]
         command += ["--device", str(run.runtime.device), "--precision", run.runtime.precision, folder]
         times = []

@@ -18,14 +18,14 @@ from typing import Any
 from experiments.loss_measures import measure_gradient, measure_skeletons
 from geoskel_ops.wording import counted
 from models import Model
-from training.checkpoints import load_checkpoint, restore_model, save_checkpoint, write_atomically
+from training.checkpoints import load_checkpoint, restore_model, save_checkpoint
 from training.command_line import add_hardware, add_settings, exit_status, given_settings
 from training.inference import Predictor, inference_settings
 from training.loop import Progress, Trainer
 from training.recipes import Recipe
 from training.run import Run
-from training.run_folder import write_json
 from training.runtime import Runtime
+from training.saving import encode_json, write_files
 
 SIZES: dict[str, dict[str, Any]] = {
     "full": {"steps": 8000, "finetune_steps": 1500},
@@ -71,13 +71,13 @@ class Comparison:
         if self.kept.get("settings") != settings:
             raise ValueError(f"{out} holds a comparison with other settings; choose another --out")
         out.mkdir(parents=True, exist_ok=True)
-        write_json(self.file, self.kept)
+        write_files({self.file: encode_json(self.kept)})
 
     def measures(self, table: str, arm: str, seed: int) -> Measures:
         key = f"{table} | {arm} | seed {seed}"
         if key not in self.kept:
             self.kept[key] = self._measure(table, arm, seed)
-            write_json(self.file, self.kept)
+            write_files({self.file: encode_json(self.kept)})
             print(key, {name: round(value, 4) for name, value in self.kept[key].items()}, file=sys.stderr)
         return self.kept[key]
 
@@ -160,7 +160,7 @@ def compare(arguments: argparse.Namespace) -> None:
         results = {arm: [comparison.measures(table, arm, seed) for seed in seeds] for arm in arms}
         parts += [f"## {table}", format_table(results, paired=table != "Gradients")]
     report = "\n\n".join(parts) + "\n"
-    write_atomically(comparison.out / "results.md", report.encode())
+    write_files({comparison.out / "results.md": report.encode()})
     print(report)
 
 

@@ -8,7 +8,6 @@ progress          the fields of `training.loop.Progress`, from which a run resum
 """
 
 import io
-import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ import torch
 
 from models import Model, build_model
 from models.backbones import RANDOM
+from training.saving import write_files
 
 FORMAT, VERSION = "geoskel-checkpoint", 1
 FILE_NAME = "checkpoint.pt"
@@ -24,10 +24,14 @@ _PARTS = ("model", "weights", "inference", "progress")
 
 
 def save_checkpoint(path: Path, model: Model, inference: dict[str, Any], progress: dict[str, Any]) -> None:
+    write_files({path: encode_checkpoint(model, inference, progress)})
+
+
+def encode_checkpoint(model: Model, inference: dict[str, Any], progress: dict[str, Any]) -> memoryview:
     parts = dict(zip(_PARTS, (model.arguments, model.state_dict(), inference, progress), strict=True))
     buffer = io.BytesIO()  # Writing to a file, torch.save reports a full disk as an internal error.
     torch.save({"format": FORMAT, "version": VERSION, **parts}, buffer)
-    write_atomically(path, buffer.getbuffer())
+    return buffer.getbuffer()
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
@@ -62,18 +66,3 @@ def restore_model(checkpoint: dict[str, Any]) -> Model:
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"the checkpoint's weights do not fit its model, {arguments}") from error
     return model
-
-
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    """Afterwards `path` holds all of `content` or what it held before, whatever happens on the way."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)

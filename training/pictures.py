@@ -1,8 +1,7 @@
-"""Overlays, curves and PNG files."""
+"""Overlays and curves, and their bytes as PNG files."""
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
 from scipy import ndimage
-
-from training.checkpoints import write_atomically
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PREDICTED, _TRUE, _BOTH = (230, 159, 0), (86, 180, 233), (255, 255, 255)
@@ -34,13 +31,13 @@ def _widen(lines: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(lines, 1 + 2 * (max(lines.shape) // 1000))
 
 
-def save_png(path: Path, pixels: np.ndarray) -> None:
+def encode_png(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels).save(buffer, "PNG", compress_level=1)
-    write_atomically(path, buffer.getbuffer())
+    return buffer.getvalue()
 
 
-def draw_overlay_sheet(path: Path, overlays: dict[str, np.ndarray]) -> None:
+def draw_overlay_sheet(overlays: dict[str, np.ndarray]) -> bytes:
     rows = -(-len(overlays) // _SHEET_COLUMNS)
     figure = Figure((3 * _SHEET_COLUMNS, 3 * rows + 0.4), layout="constrained")
     for index, (name, picture) in enumerate(overlays.items()):
@@ -51,10 +48,10 @@ def draw_overlay_sheet(path: Path, overlays: dict[str, np.ndarray]) -> None:
     keys = {"predicted": _PREDICTED, "label": _TRUE, "both": _BOTH}
     patches = [Patch(facecolor=tuple(np.divide(c, 255)), edgecolor="k", label=key) for key, c in keys.items()]
     figure.legend(handles=patches, loc="outside lower center", ncols=len(keys))
-    figure.savefig(path)
+    return _render(figure)
 
 
-def draw_learning_curves(path: Path, history: Sequence[dict[str, Any]]) -> None:
+def draw_learning_curves(history: Sequence[dict[str, Any]]) -> bytes:
     stages = sorted({point["stage"] for point in history})
     figure = Figure((5 * len(stages), 4), layout="constrained")
     for index, stage in enumerate(stages):
@@ -64,13 +61,19 @@ def draw_learning_curves(path: Path, history: Sequence[dict[str, Any]]) -> None:
                 axes.plot(*np.transpose(points), style, label=name, markersize=4)
         axes.set(ylabel="loss", yscale="log")
         axes.legend()
-    figure.savefig(path)
+    return _render(figure)
 
 
-def draw_precision_recall(path: Path, curve: dict[str, list[float]], title: str) -> None:
+def draw_precision_recall(curve: dict[str, list[float]], title: str) -> bytes:
     figure = Figure((5, 5), layout="constrained")
     axes = figure.add_subplot(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1))
     recall, precision = np.array([curve["recall"], curve["precision"]])
     axes.plot(recall[recall > 0], precision[recall > 0], ".-", markersize=3)
     axes.grid(alpha=0.3)
-    figure.savefig(path)
+    return _render(figure)
+
+
+def _render(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()

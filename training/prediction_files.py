@@ -8,7 +8,8 @@ from tqdm import tqdm
 from geoskel_ops.files import find_files
 from training.datasets import raise_problems, read_network_input
 from training.inference import Predictor, require_network_size
-from training.pictures import overlay, save_png
+from training.pictures import encode_png, overlay
+from training.saving import write_files
 
 _KINDS = ("skeletons", "overlays", "probabilities")
 
@@ -44,6 +45,6 @@ def write_predictions(predictor: Predictor, images: dict[str, Path], out: Path, 
             continue
         levels = predictor.probabilities(image)
         skeleton = predictor.skeleton(levels)
-        for path, pixels in zip(targets[name], (skeleton, overlay(image, skeleton), levels), strict=True):
-            save_png(path, pixels)
+        pictures = map(encode_png, (skeleton, overlay(image, skeleton), levels))
+        write_files(dict(zip(targets[name], pictures, strict=True)))
     raise_problems(problems)

@@ -12,13 +12,13 @@ from geoskel_ops.wording import counted
 from models import GeoSkeletonNet, Model, StagedUNet
 from models.backbones import HUB, RANDOM
 from training.batches import Batches
-from training.checkpoints import load_checkpoint, restore_model, save_checkpoint
+from training.checkpoints import encode_checkpoint, load_checkpoint, restore_model, save_checkpoint
 from training.datasets import Dataset, Sample, load_dataset, split_off
 from training.generated import generate_dataset
 from training.inference import Predictor, inference_settings, require_network_size
 from training.loop import Progress, Trainer
 from training.recipes import Recipe, Sources, flag, make_recipe
-from training.run_folder import RunFolder, headline, write_json
+from training.run_folder import RunFolder, headline
 from training.runtime import Runtime, one_thread
 from training.scoring import choose_threshold, score
 
@@ -90,8 +90,6 @@ class Run:
             save_checkpoint(folder.checkpoint, model, inference, vars(progress))
 
         self._log_start(progress)
-        if runtime.is_main and not folder.checkpoint.exists():
-            save()
         while progress.stage < recipe.stages:
             if isinstance(model, StagedUNet) and len(model.stages) == progress.stage:
                 torch.manual_seed(recipe.seed + 2**16 * progress.stage)
@@ -110,8 +108,8 @@ class Run:
             logger.info("Stage %d: %s", progress.stage + 1, headline(evaluation.scores))
             progress = progress.next_stage(evaluation.scores)
             if progress.stage == recipe.stages:
-                folder.write_reports(predictor, self.dataset.evaluation, evaluation, progress.history)
-                write_json(folder.metrics, self._metrics(predictor, progress))
+                metrics = self._metrics(predictor, progress)
+                folder.write_reports(predictor, self.dataset.evaluation, evaluation, progress.history, metrics)
                 logger.info("Trained for %.0f s. The results are in %s", progress.seconds, folder.path)
             save()
 
@@ -129,11 +127,10 @@ class Run:
         if single != predictor:
             metrics["single_view"] = score(single, self.dataset.evaluation).scores
             logger.info("Single view: %s", headline(metrics["single_view"]))
-        hardware = str(self.runtime)
         return metrics | {
             "stages": progress.scores,
             "training_seconds": progress.seconds,
-            "hardware": hardware,
+            "hardware": str(self.runtime),
         }
 
     def _load(self, recipe: Recipe) -> Dataset:
@@ -167,10 +164,10 @@ def start(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_ev
             "--overwrite to replace it, or another --out"
         )
     run = Run(settings, runtime)
-    model = run.new_model()
+    model, progress = run.new_model(), Progress()
     if runtime.is_main:
-        folder.start(run.settings)
-    run.complete(model, Progress(), folder, save_every)
+        folder.start(run.settings, encode_checkpoint(model, inference_settings(run.recipe), vars(progress)))
+    run.complete(model, progress, folder, save_every)
 
 
 def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float) -> None:

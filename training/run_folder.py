@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from training import pictures
-from training.checkpoints import FILE_NAME, write_atomically
+from training.checkpoints import FILE_NAME
 from training.datasets import Sample
 from training.inference import Predictor
+from training.saving import Content, encode_json, naming, staged, write_files
 from training.scoring import Evaluation
 
 _OVERLAYS_SHOWN = 12
@@ -46,14 +47,15 @@ class RunFolder:
         """What a new run here would replace."""
         return [path for name, path in vars(self).items() if name != "path" and path.exists()]
 
-    def start(self, settings: dict[str, Any]) -> None:
-        for path in self.contents():
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+    def start(self, settings: dict[str, Any], checkpoint: Content) -> None:
+        """An earlier run goes only once the disk has taken the new one's first files."""
         self.path.mkdir(parents=True, exist_ok=True)
-        write_json(self.settings, settings)
+        with staged({self.settings: encode_json(settings), self.checkpoint: checkpoint}):
+            for path in self.contents():
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
     def read_settings(self) -> dict[str, Any]:
         if not self.settings.is_file():
@@ -71,11 +73,13 @@ class RunFolder:
         file, console = logging.FileHandler(self.log, encoding="utf-8"), logging.StreamHandler(sys.stdout)
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         console.setLevel(logging.INFO)
-        logging.raiseExceptions = False  # A full disk is reported by the next checkpoint, not by every line.
+        logging.raiseExceptions = False  # A full disk is reported once, by the next checkpoint or at the end.
         logger.setLevel(logging.DEBUG)
         logger.handlers = [file, console]
         try:
             yield
+            with naming(self.log):
+                file.flush()
         except (ValueError, OSError, KeyboardInterrupt) as error:
             logger.debug("stopped: %s", str(error) or "interrupted")
             raise
@@ -90,24 +94,25 @@ class RunFolder:
         samples: Sequence[Sample],
         evaluation: Evaluation,
         history: Sequence[dict[str, Any]],
+        metrics: dict[str, Any],
     ) -> None:
         self.predictions.mkdir(exist_ok=True)
         for sample, levels in zip(samples, evaluation.maps, strict=True):
             prediction = predictor.skeleton(levels) if predictor.protocol == "shapes" else levels
-            pictures.save_png(self.predictions / f"{sample.name}.png", prediction)
+            write_files({self.predictions / f"{sample.name}.png": pictures.encode_png(prediction)})
         overlays = {}
         for index in np.linspace(0, len(samples) - 1, min(len(samples), _OVERLAYS_SHOWN), dtype=int):
             name, image, label = samples[index]
             overlays[name] = pictures.overlay(image, predictor.skeleton(evaluation.maps[index]), label)
-        pictures.draw_overlay_sheet(self.overlays, overlays)
-        pictures.draw_learning_curves(self.learning_curves, history)
-        pictures.draw_precision_recall(self.precision_recall, evaluation.curve, headline(evaluation.scores))
+        reports = {
+            self.overlays: pictures.draw_overlay_sheet(overlays),
+            self.learning_curves: pictures.draw_learning_curves(history),
+            self.precision_recall: pictures.draw_precision_recall(evaluation.curve, headline(evaluation.scores)),
+            self.metrics: encode_json(metrics),
+        }
+        write_files(reports)
 
 
 def headline(scores: dict[str, Any]) -> str:
     names = {"f1": "F1", "m_ccorr": "M-CCORR", "ods": "ODS", "ois": "OIS", "ap": "AP"}
     return ", ".join(f"{name} {scores[key]:.4f}" for key, name in names.items() if key in scores)
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_atomically(path, (json.dumps(content, indent=2) + "\n").encode())

@@ -7,25 +7,15 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 
+import predict
 import train
 from training.checkpoints import load_checkpoint
 from training.generated import generate_sample
 from training.loop import Trainer
 
 TINY_UNET = ["--arch", "unet2stage", "--width", "4", "--batch-size", "3"]
-TINY_GEO = [
-    "--arch",
-    "geoskeletonnet",
-    "--backbone",
-    "test_resnet",
-    "--weights",
-    "random",
-    "--width",
-    "8",
-    "--pixels",
-    "3000",
-]
-TINY_GEO += ["--batch-size", "3"]
+TINY_GEO = ["--arch", "geoskeletonnet", "--backbone", "test_resnet", "--weights", "random"]
+TINY_GEO += ["--width", "8", "--pixels", "3000", "--batch-size", "3"]
 ON_CPU = ["--device", "cpu", "--precision", "float32"]
 
 
@@ -51,6 +41,21 @@ def write_dataset(root, count=10):
 
 def run_train(*arguments):
     return train.main([*ON_CPU, *map(str, arguments)])
+
+
+def run_predict(*arguments):
+    return predict.main([*ON_CPU, *map(str, arguments)])
+
+
+def before_update(monkeypatch, stage, update, action):
+    step = Trainer.step
+
+    def wrapped(trainer):
+        if (trainer.progress.stage, trainer.progress.update) == (stage, update):
+            action(trainer)
+        return step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", wrapped)
 
 
 def assert_same_weights(first, second):

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from reproduction_helpers import ON_CPU, TINY_GEO, TINY_UNET, run_train, write_dataset
+from reproduction_helpers import TINY_GEO, TINY_UNET, run_predict, run_train, write_dataset
 
-import predict
 from training.datasets import Sample
 from training.inference import Predictor
 from training.runtime import Runtime
@@ -31,10 +30,6 @@ def root(request, tmp_path_factory):
     flags = ["--recipe", "best", "--steps", 3, "--data", root, "--out", root / "run"]
     assert run_train(*request.param, *flags) == 0
     return root
-
-
-def run_predict(*arguments):
-    return predict.main([*ON_CPU, *map(str, arguments)])
 
 
 def test_views_are_turned_back_before_they_are_averaged():
@@ -74,7 +69,7 @@ def test_it_repeats_the_runs_own_predictions(root, tmp_path, capsys):
 
 
 def test_outputs_have_each_images_size_and_a_bad_file_holds_up_no_other(root, tmp_path, capsys):
-    sizes = {"dot": (1, 1), "row é": (150, 1), "odd": (83, 45)}
+    sizes = {"dot": (1, 1), "row é": (150, 1), "long" * 62: (83, 45)}
     for (name, size), mode in zip(sizes.items(), ["L", "RGBA", "I;16"], strict=True):
         Image.new(mode, size).save(tmp_path / f"{name}.png")
     (tmp_path / "broken.jpg").write_text("not a picture")

@@ -16,6 +16,7 @@ from reproduction_helpers import (
     TINY_GEO,
     TINY_UNET,
     assert_same_weights,
+    before_update,
     run_train,
     step_and_save_gradient,
     write_dataset,
@@ -38,17 +39,6 @@ def data(tmp_path_factory):
 
 def read_metrics(run):
     return json.loads((run / "metrics.json").read_text())
-
-
-def before_update(monkeypatch, stage, update, action):
-    step = Trainer.step
-
-    def wrapped(trainer):
-        if (trainer.progress.stage, trainer.progress.update) == (stage, update):
-            action(trainer)
-        return step(trainer)
-
-    monkeypatch.setattr(Trainer, "step", wrapped)
 
 
 def test_a_small_net_learns_generated_shapes(tmp_path, monkeypatch, capsys):
@@ -171,21 +161,3 @@ def test_an_earlier_run_is_replaced_only_when_asked_and_only_by_a_sound_one(tmp_
     assert run_train(*flags, "--overwrite", "--seed", 1) == 0
     assert (out / "checkpoint.pt").read_bytes() != before
     assert (out / "notes.txt").read_text() == "mine"
-
-
-def test_a_full_disk_stops_the_run_and_it_resumes(data, tmp_path, monkeypatch, capsys):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    flags = [*TINY_UNET, "--data", data, "--stages", 1, "--steps", 4, "--save-every", 0]
-    with monkeypatch.context() as patch:
-        before_update(patch, 0, 2, lambda _: patch.setattr(os, "fsync", full))
-        assert run_train(*flags, "--out", tmp_path / "full") == 1
-    assert "checkpoint.pt: No space left on device" in capsys.readouterr().err
-    assert {path.name for path in (tmp_path / "full").iterdir()} == {
-        "checkpoint.pt",
-        "log.txt",
-        "settings.json",
-    }
-    assert run_train("--resume", "--out", tmp_path / "full") == run_train(*flags, "--out", tmp_path / "whole") == 0
-    assert_same_weights(tmp_path / "full", tmp_path / "whole")
