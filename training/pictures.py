@@ -43,7 +43,8 @@ def draw_overlay_sheet(overlays: dict[str, np.ndarray]) -> bytes:
     for index, (name, picture) in enumerate(overlays.items()):
         axes = figure.add_subplot(rows, _SHEET_COLUMNS, index + 1)
         axes.imshow(picture)
-        axes.set_title(name[:36], fontsize=8, parse_math=False)
+        # matplotlib cannot draw the bytes of a file name that is not UTF-8.
+        axes.set_title(name[:36].encode(errors="replace").decode(), fontsize=8, parse_math=False)
         axes.set_axis_off()
     keys = {"predicted": _PREDICTED, "label": _TRUE, "both": _BOTH}
     patches = [Patch(facecolor=tuple(np.divide(c, 255)), edgecolor="k", label=key) for key, c in keys.items()]

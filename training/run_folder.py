@@ -70,7 +70,8 @@ class RunFolder:
     def logging(self) -> Iterator[None]:
         """Logs in full to the file, and the main lines to the console."""
         logger = logging.getLogger("training")
-        file, console = logging.FileHandler(self.log, encoding="utf-8"), logging.StreamHandler(sys.stdout)
+        file = logging.FileHandler(self.log, encoding="utf-8", errors="backslashreplace")
+        console = logging.StreamHandler(sys.stdout)
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         console.setLevel(logging.INFO)
         logging.raiseExceptions = False  # A full disk is reported once, by the next checkpoint or at the end.

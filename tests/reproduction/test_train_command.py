@@ -161,3 +161,11 @@ def test_an_earlier_run_is_replaced_only_when_asked_and_only_by_a_sound_one(tmp_
     assert run_train(*flags, "--overwrite", "--seed", 1) == 0
     assert (out / "checkpoint.pt").read_bytes() != before
     assert (out / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_file_names_that_are_not_utf_8_reach_the_reports(tmp_path):
+    names = [os.fsdecode(f"café {number}".encode("latin-1")) for number in range(2)]
+    write_pairs(tmp_path / "images", tmp_path / "labels", names)
+    assert run_train(*TINY_UNET, "--data", tmp_path, "--stages", 1, "--steps", 1, "--out", tmp_path / "run") == 0
+    assert list(files.list_files(tmp_path / "run/predictions")) == names[1:]
