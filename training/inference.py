@@ -103,7 +103,8 @@ def load_predictor(path: Path, runtime: Runtime, threshold: float | None = None)
     model = restore_model(checkpoint)
     runtime.place(model)
     try:
+        Recipe(**checkpoint["inference"])  # Checks their values.
         predictor = Predictor(model, runtime, **checkpoint["inference"])
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: its inference settings are not those of train.py") from error
     return replace(predictor, threshold=threshold or predictor.threshold)

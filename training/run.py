@@ -75,6 +75,11 @@ class Run:
             return StagedUNet(recipe.recipe, recipe.width)
         return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
 
+    def could_have_saved(self, checkpoint: dict[str, Any]) -> bool:
+        network = {"arch": self.recipe.arch, "design": self.recipe.recipe, "width": self.recipe.width}
+        has_network = network.items() <= checkpoint["model"].items()
+        return has_network and checkpoint["progress"].keys() <= vars(Progress()).keys()
+
     def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:
         with (
             folder.logging() if self.runtime.is_main else nullcontext(),
@@ -186,6 +191,8 @@ def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_e
 
     exists = runtime.is_main and folder.checkpoint.exists()  # A kill may have come before the first one.
     checkpoint = runtime.from_main(load_checkpoint(folder.checkpoint) if exists else None)
+    if checkpoint and not run.could_have_saved(checkpoint):
+        raise ValueError(f"{folder.checkpoint}: not from the run that {folder.settings.name} describes")
     model = restore_model(checkpoint) if checkpoint else run.new_model()
     progress = Progress(**checkpoint["progress"]) if checkpoint else Progress()
     run.complete(model, progress, folder, save_every)

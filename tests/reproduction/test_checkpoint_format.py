@@ -2,6 +2,7 @@ import pathlib
 
 import pytest
 import torch
+from reproduction_helpers import TINY_UNET, run_predict, run_train, write_dataset
 
 from models import StagedUNet
 from training.checkpoints import load_checkpoint, restore_model, save_checkpoint
@@ -68,3 +69,28 @@ def test_pickled_code_is_not_run(path):
     with pytest.raises(ValueError, match="nothing in it was run"):
         load_checkpoint(path)
     assert not marker.exists()
+
+
+def test_the_commands_refuse_a_checkpoint_that_is_not_theirs_and_leave_it_alone(tmp_path, capsys):
+    data, path = write_dataset(tmp_path, 3), tmp_path / "run/checkpoint.pt"
+    assert run_train(*TINY_UNET, "--data", data, "--stages", 1, "--steps", 1, "--out", path.parent) == 0
+    saved, wider = load_checkpoint(path), StagedUNet("paper", 6)
+
+    def resume():
+        return run_train("--resume", "--out", path.parent)
+
+    def predict():
+        return run_predict(path, data / "images", "--out", tmp_path / "out")
+
+    for command, change, message in [
+        (resume, {"model": wider.arguments, "weights": wider.state_dict()}, "not from the run"),
+        (resume, {"progress": {"epoch": 3}}, "not from the run"),
+        (resume, {"format": "other"}, "a PyTorch file, but not"),
+        (predict, {"inference": saved["inference"] | {"test_views": "other"}}, "its inference settings"),
+        (predict, {"inference": {}}, "its inference settings"),
+    ]:
+        torch.save(saved | change, path)
+        before = path.read_bytes()
+        assert command() == 1
+        assert f"{path}: {message}" in capsys.readouterr().err
+        assert path.read_bytes() == before
