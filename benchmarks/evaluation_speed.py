@@ -33,10 +33,10 @@ Pair = tuple[np.ndarray, np.ndarray]
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
 
-def seconds(work: Callable[[], object], budget: float) -> float:
-    """The median CPU time of as many runs as start within the budget. Other programs barely disturb it."""
+def seconds(work: Callable[[], object], budget: float, runs: int = 1) -> float:
+    """The median CPU time of `runs` runs, and any more that start within the budget. Other jobs barely disturb it."""
     times: list[float] = []
-    while not times or sum(times) < budget:
+    while len(times) < runs or sum(times) < budget:
         start = time.process_time()
         work()
         times.append(time.process_time() - start)
@@ -107,12 +107,15 @@ def awkward_cases() -> Iterator[tuple[str, list[Pair]]]:
     yield "251 x 317 roads", [roads(251, 317)]
     yield "1 x 100,000", [(noise.reshape(1, -1)[:, :100_000], truth.reshape(1, -1)[:, :100_000])]
     yield "500 maps of 16 x 16", [roads(16, 16)] * 500
+    yield "900² dense noise in both", [(noise[:900, :900] > 0.05, noise[-900:, -900:] > 0.05)]
     yield "1024² roads", [roads(1024, 1024)]
     yield "1024² noise", [(noise, truth)]
     yield "1024² all ones", [(np.ones_like(noise), truth)]
     yield "1024² filled discs", [(np.hypot(y - 500, x - 480) < 400, np.hypot(y - 512, x - 512) < 400)]
     yield "1024² one far point", [(far_point, far_point[::-1, ::-1])]
     yield "1024² long diagonal", [(y == x + 3, y == x)]
+    from_centre = np.hypot(y - 512, x - 512)
+    yield "1024² rings far apart", [(abs(from_centre - 250) < 0.25, abs(from_centre - 500) < 0.25)]
     yield "4096² roads", [roads(4096, 4096)]
     z, y, x = np.ogrid[:97, :130, :111]
     radius = np.sqrt((z - 48) ** 2 + (y - 65) ** 2 + (x - 55) ** 2)
@@ -166,7 +169,7 @@ def time_awkward_inputs(arguments: argparse.Namespace) -> None:
         print_row(name, (time_beside_peers(ours[t], PEERS[t], pairs) if t in takes else "" for t in ours))
     print_heading(metrics.PROTOCOLS)
     for name, pairs in maps.items():
-        times = (seconds(partial(metrics.evaluate, pairs, protocol), budget=0.3) for protocol in metrics.PROTOCOLS)
+        times = (seconds(partial(metrics.evaluate, pairs, protocol), 0.3, runs=3) for protocol in metrics.PROTOCOLS)
         print_row(name, (f"{1000 * elapsed:,.1f}" for elapsed in times))
 
 
