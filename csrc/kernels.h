@@ -2,6 +2,7 @@
 // nvcc never reads a torch header.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Shape {
 
   __host__ __device__ int pixels() const { return depth * height * width; }
   __host__ __device__ bool is_deep() const { return depth > 1; }
+  int longest_side() const { return std::max({depth, height, width}); }
 };
 
 // The maps of a call are the channels from `first_channel` on, of each sample.

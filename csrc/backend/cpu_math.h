@@ -24,6 +24,15 @@ inline Reals sqrt(Reals x) {
 #endif
 }
 
+// For x from 0 to 2^31.
+inline Reals floor(Reals x) {
+#ifdef __AVX512F__
+  return GEOSKEL_X86(floor)(x);
+#else
+  return convert<Real>(convert<Int>(x));
+#endif
+}
+
 // For inner loops over finite values: not correctly rounded on every back end.
 inline Reals quick_sqrt(Reals x) {
 #if defined(__AVX512F__) && !defined(GEOSKEL_FLOAT64)

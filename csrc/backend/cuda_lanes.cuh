@@ -143,6 +143,7 @@ __device__ inline void atomic_store(int* at, int value) { atomicExch(at, value);
 __host__ __device__ inline Real abs(Real x) { return std::abs(x); }
 __host__ __device__ inline Real sqrt(Real x) { return std::sqrt(x); }
 __host__ __device__ inline Real log(Real x) { return std::log(x); }
+__device__ inline Real floor(Real x) { return std::floor(x); }
 __device__ inline Real exp(Real x) { return std::exp(x); }
 __device__ inline Ints highest_bit(Ints x) { return 31 - __clz(x); }
 

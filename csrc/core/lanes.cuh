@@ -84,11 +84,18 @@ __device__ inline auto lane_max(V value) {
   return reduce(value, Larger());
 }
 
-// x / divisor for x below 2^21. Processors cannot divide lanes of integers.
+// Divides whole numbers below 2^21, rounding down. Processors cannot divide lanes of integers.
+struct Divisor {
+  Real value, inverse;
+
+  __device__ explicit Divisor(int divisor) : value(Real(divisor)), inverse(1 / value) {}
+  __device__ Reals quotient(Reals x) const { return floor(x * inverse + inverse / 2); }
+};
+
 __device__ inline int quotient(int x, int divisor) { return x / divisor; }
 template <class V>
 __device__ inline V quotient(V x, int divisor) {
-  return convert<Int>((convert<Real>(x) + Real(0.5)) * (1 / Real(divisor)));
+  return convert<Int>(Divisor(divisor).quotient(convert<Real>(x)));
 }
 
 // Kahan's sum, for when the number of terms grows with the map.

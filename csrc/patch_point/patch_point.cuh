@@ -13,7 +13,7 @@ struct PatchStrips {
 
   PatchStrips(Shape shape, int64_t patch_size) : shape(shape) {
     constexpr int kLeastWidth = kIsGpu ? 32 : 512;
-    patch = int(min(patch_size, int64_t(max(shape.depth, max(shape.height, shape.width)))));
+    patch = int(min(patch_size, int64_t(shape.longest_side())));
     width = min(max(kLeastWidth / patch, 1) * patch, shape.width);
     counts = {ceil_div(shape.depth, patch), ceil_div(shape.height, patch), ceil_div(shape.width, width)};
   }

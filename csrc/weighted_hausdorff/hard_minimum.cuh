@@ -63,7 +63,7 @@ inline void add_hard_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
   const auto confidence = [=] __device__(int64_t, const Map& map, Span at) {
     return any_cost.confidence(map.read(at));
   };
-  const Survey peaks = survey(work, batch, tiling, -kInfinity, confidence, Larger());
+  const Survey peaks = survey(work, batch, tiling, /*least_targets=*/1, -kInfinity, confidence, Larger());
   const int64_t size = batch.gradient ? maps * targets.capacity : 0;
   const Winners winners{work.take<int>(size), work.take<Real>(size), work.take<int>(size), work.take<int64_t>(size),
                         work.take<int>(size ? maps * batch.shape().pixels() : 0)};

@@ -64,15 +64,16 @@ __device__ inline Ints pixel_index(Shape shape, Vec3<Reals> pixel) {
   return (convert<Int>(pixel.z) * shape.height + convert<Int>(pixel.y)) * shape.width + convert<Int>(pixel.x);
 }
 
-// Lists the pixels that choose(map number, map, span) picks, in the order of the tiles.
+// Lists the pixels that choose(map number, map, span) picks, in the order of the tiles. A map with fewer than
+// `least_targets` gets an empty list.
 template <class Choose>
-PointLists list_pixels(Workspace& work, Batch batch, Choose choose) {
+PointLists list_pixels(Workspace& work, Batch batch, int least_targets, Choose choose) {
   const Tiling tiling(batch.shape());
   const PointLists lists(work, batch.maps(), batch.shape().pixels(), batch.shape().is_deep());
   const auto tally = [=] __device__(int64_t number, const Map& map, Span at) {
     return ones_where(choose(number, map, at));
   };
-  const Survey counts = survey(work, batch, tiling, 0, tally, Add());
+  const Survey counts = survey(work, batch, tiling, least_targets, 0, tally, Add());
 
   launch(work.device, batch.maps(), tiling.tile_count(), [=] __device__(Task task) {
     const int own = int(counts.tiles[task.flat]), slot = task.index % kBlockTiles;
@@ -98,7 +99,7 @@ PointLists list_pixels(Workspace& work, Batch batch, Choose choose) {
 }
 
 inline PointLists list_target_pixels(Workspace& work, Batch batch) {
-  return list_pixels(work, batch,
+  return list_pixels(work, batch, /*least_targets=*/1,
                      [] __device__(int64_t, const Map& map, Span at) { return load<Int>(map.labels, at) == kOn; });
 }
 

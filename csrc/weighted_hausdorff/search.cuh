@@ -53,8 +53,7 @@ class Search {
   __device__ void run(Real own_cost, Real own_distance, int own_pixel) {
     best = own_cost, distance = own_distance, winner = own_pixel;
     const auto bound_of = [&](Span at) {
-      return box_bound(tiling_.block_corner(at.index()), tiling_.block_side,
-                       at.active() ? load(peaks_.blocks, at) : reals(-kInfinity));
+      return box_bound(tiling_.block_corner(at.index()), tiling_.block_side, peaks_.blocks, at);
     };
     each_promising(tiling_.block_count(), bound_of, [&](int block) { search_block(block); });
   }
@@ -67,9 +66,10 @@ class Search {
 
   __device__ Mask beats(Reals value, Ints pixel) const { return (value < best) | ((value == best) & (pixel < winner)); }
 
-  __device__ Bound box_bound(Vec3<Ints> corner, int side, Reals peak) const {
+  __device__ Bound box_bound(Vec3<Ints> corner, int side, const Real* peaks, Span at) const {
+    const Reals peak = at.active() ? load(peaks, at) : reals(-kInfinity);
     const Shape shape = tiling_.shape;
-    const auto outside = [&](Real at, Ints first) { return gap(at, convert<Real>(first), side); };
+    const auto outside = [&](Real point, Ints first) { return gap(point, convert<Real>(first), side); };
     Reals squared = squared_length(map_.info.spacing, outside(target_.z, corner.z), outside(target_.y, corner.y),
                                    outside(target_.x, corner.x));
     Ints row = min(corner.z, shape.depth - 1) * shape.height + min(corner.y, shape.height - 1);
@@ -110,10 +110,8 @@ class Search {
   __device__ void search_block(int block) {
     const Vec3<int> corner = tiling_.block_corner(block);
     const Real* peaks = peaks_.tiles + block * kBlockTiles;
-    const auto bound_of = [&](Span at) {
-      return box_bound(tiling_.tile_corner(corner, at.index()), kSide, load(peaks, at));
-    };
-    each_promising(kBlockTiles, bound_of,
+    const auto bound_of = [&](Span at) { return box_bound(tiling_.tile_corner(corner, at.index()), kSide, peaks, at); };
+    each_promising(tiling_.block_tiles, bound_of,
                    [&](int slot) { search_tile(tiling_.tile_corner(corner, slot), peaks[slot]); });
   }
 

@@ -53,13 +53,16 @@ struct Tiling {
   Shape shape;
   int block_side;  // in pixels
   Vec3<int> blocks;
+  int block_tiles = 1;  // kBlockTiles, unless the first few cover the map
 
   explicit Tiling(Shape shape) : shape(shape), block_side(kSide * (shape.is_deep() ? 4 : 8)) {
     blocks = {ceil_div(shape.depth, block_side), ceil_div(shape.height, block_side), ceil_div(shape.width, block_side)};
+    for (int side = kSide; side < min(shape.longest_side(), block_side); side *= 2)
+      block_tiles *= shape.is_deep() ? 8 : 4;
   }
 
   __host__ __device__ int block_count() const { return blocks.z * blocks.y * blocks.x; }
-  __host__ __device__ int tile_count() const { return block_count() * kBlockTiles; }
+  __host__ __device__ int tile_count() const { return block_count() * block_tiles; }
 
   template <class I>
   __device__ Vec3<I> block_corner(I block) const {
@@ -97,13 +100,15 @@ struct Survey {
 };
 
 // Folds measure(map number, map, span) over each tile and block, starting from `none`, as inactive lanes must measure.
+// A map with fewer than `least_targets` gets `none` throughout.
 template <class Measure, class Fold>
-Survey survey(Workspace& work, Batch batch, Tiling tiling, Real none, Measure measure, Fold fold) {
+Survey survey(Workspace& work, Batch batch, Tiling tiling, int least_targets, Real none, Measure measure, Fold fold) {
   const Survey result{work.take<Real>(batch.maps() * tiling.tile_count()),
                       work.take<Real>(batch.maps() * tiling.block_count())};
   launch(work.device, batch.maps(), tiling.tile_count(), [=] __device__(Task task) {
     const Vec3<int> corner = tiling.tile_corner(task.index);
-    if (!tiling.holds(corner)) return store_once(result.tiles + task.flat, none);
+    if (batch.labels.info[task.map].on < least_targets || !tiling.holds(corner))
+      return store_once(result.tiles + task.flat, none);
     const Map map = batch.map(task.map);
     Reals folded = reals(none);
     each_square_of_tile(tiling.shape, corner, [&](const Square& square) {
@@ -113,8 +118,9 @@ Survey survey(Workspace& work, Batch batch, Tiling tiling, Real none, Measure me
   });
   launch(work.device, batch.maps(), tiling.block_count(), [=] __device__(Task task) {
     Reals folded = reals(none);
-    each_span(0, kBlockTiles,
-              [&](Span at) { folded = fold(folded, load(result.tiles + task.flat * kBlockTiles, at)); });
+    each_span(0, tiling.block_tiles, [&](Span at) {
+      folded = at.active() ? fold(folded, load(result.tiles + task.flat * tiling.block_tiles, at)) : folded;
+    });
     store_once(result.blocks + task.flat, reduce(folded, fold));
   });
   return result;

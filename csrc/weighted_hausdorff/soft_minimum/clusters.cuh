@@ -139,6 +139,7 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Li
         Reals columns[kClusterSide];
         GEOSKEL_UNROLL
         for (int j = 0; j < kClusterSide; ++j) columns[j] = weight * chebyshev_weight(Real(j), x);
+        GEOSKEL_UNROLL
         for (int i = 0; i < kClusterSide; ++i) {
           const Reals row = chebyshev_weight(Real(i), y);
           GEOSKEL_UNROLL
@@ -146,6 +147,7 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Li
         }
       });
     });
+    GEOSKEL_UNROLL
     for (int node = 0; node < kClusterNodes; ++node)
       store_once(clusters.of(task.map, cell) + node, lane_sum(totals[node]));
   });

@@ -11,20 +11,62 @@ namespace GEOSKEL_KERNELS {
 // A pixel's position from its index. Counting from the run's first row keeps the dividends small.
 class RunPositions {
  public:
-  __device__ RunPositions(Shape shape, int run)
-      : shape_(shape), row_(run * kRun / shape.width), z_(row_ / shape.height), y_(row_ % shape.height) {}
+  __device__ RunPositions(Shape shape, int run) : width_(shape.width), height_(shape.height) {
+    const int row = run * kRun / shape.width, last_row = (run * kRun + kRun - 1) / shape.width, z = row / shape.height;
+    origin_ = row * shape.width, z_ = Real(z), y_ = Real(row - z * shape.height);
+    is_in_one_plane_ = last_row < (z + 1) * shape.height;
+  }
 
   __device__ Vec3<Reals> of(Span at) const {
-    const Ints column = at.index() - row_ * shape_.width, rows = quotient(column, shape_.width);
-    const Ints planes = shape_.is_deep() ? quotient(y_ + rows, shape_.height) : Ints{};
-    const Ints y = shape_.is_deep() ? y_ + rows - planes * shape_.height : y_ + rows;
-    return {convert<Real>(z_ + planes), convert<Real>(y), convert<Real>(column - rows * shape_.width)};
+    const Reals column = convert<Real>(at.index() - origin_), rows = width_.quotient(column);
+    const Reals x = column - rows * width_.value, y = y_ + rows;
+    if (is_in_one_plane_) return {reals(z_), y, x};
+    const Reals planes = height_.quotient(y);
+    return {z_ + planes, y - planes * height_.value, x};
   }
 
  private:
-  Shape shape_;
-  int row_, z_, y_;
+  Divisor width_, height_;
+  int origin_;
+  Real z_, y_;
+  bool is_in_one_plane_;
 };
+
+// Several spans at a time, whose long chains of arithmetic can overlap.
+struct SomePixels {
+  static constexpr int kSpans = 4;
+  Pixels pixels[kSpans];
+  Vec3<Reals> positions[kSpans];
+  Reals nearest[kSpans], distances[kSpans];  // to the targets met so far, and to the latest
+
+  template <class Body>
+  __device__ static void each_index(Body body) {
+    GEOSKEL_UNROLL
+    for (int i = 0; i < kSpans; ++i) body(i);
+  }
+
+  __device__ SomePixels(const Map& map, const RunPositions& run, int first) {
+    each_index([&](int i) { pixels[i] = map.read(span(first + i * kLanes, map.pixels)); });
+    each_index([&](int i) { positions[i] = run.of(span(first + i * kLanes)), nearest[i] = reals(kInfinity); });
+  }
+
+  __device__ void meet(const Points& targets, int target, const Metric& metric) {
+    each_index([&](int i) {
+      distances[i] = metric.distance(positions[i], targets[target], targets.z);
+      nearest[i] = min(distances[i], nearest[i]);
+    });
+  }
+};
+
+// Calls body(map, first pixel, some pixels) along a run.
+template <class Body>
+__device__ inline void walk_run(const Map& any_map, Shape shape, int run, Body body) {
+  const RunPositions positions(shape, run);
+  any_map.specialised([&](const Map& map) {
+    for (int first = run * kRun; first < min((run + 1) * kRun, map.pixels); first += SomePixels::kSpans * kLanes)
+      body(map, first, SomePixels(map, positions, first));
+  });
+}
 
 // For each map and run: kFewTargets scales, then as many sums.
 struct RunSums {
@@ -38,50 +80,49 @@ struct RunSums {
 template <class Exponent>
 void sum_runs(const Device& device, Batch batch, FirstTerm first_term, PointLists targets, Real eps, Exponent power,
               RunSums result) {
-  constexpr int kBatch = 4;
-  launch(device, batch.maps(), batch.runs(), 6 * kRun, [=] __device__(Task task) {
+  launch(device, batch.maps(), batch.runs(), 2 * kFewTargets * kLanes, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     if (!first_term.is_fused(map.info)) return;
     const Metric metric = Metric::of(map.info, eps);
     const Points points = targets.of(task.map);
-    const RunPositions positions(batch.shape(), task.index);
-    const int first = task.index * kRun;
-    const int size = min(kRun, ceil_div(map.pixels - first, kBatch * kLanes) * kBatch * kLanes);
-    Real *p = task.scratch, *s = p + kRun, *nearest = s + kRun;
-    const Points staged{batch.shape().is_deep() ? p + 3 * kRun : nullptr, p + 4 * kRun, p + 5 * kRun, size};
+
+    // Each target's sum waits in the scratch between batches of pixels. A run is too short to need compensation.
+    using Sum = ScaledSum<Exponent>;
+    Real *scales = task.scratch, *totals = scales + kFewTargets * kLanes;
+    const auto keep = [&](int target, const Sum& sum) {
+      store(scales, span(target * kLanes), sum.scale), store(totals, span(target * kLanes), sum.total.sum);
+    };
+    const auto kept = [&](int target) {
+      return Sum{power, load(scales, span(target * kLanes)), {load(totals, span(target * kLanes))}};
+    };
+    for (int target = 0; target < points.count; ++target) keep(target, Sum{power});
+
     InputCheck check;
-    map.specialised([&](const Map& map) {
-      for (int i = 0; i < size; i += kLanes) {
-        const Pixels pixels = map.read(span(first + i, map.pixels));
-        const Vec3<Reals> position = positions.of(span(first + i));
-        check.see(pixels);
-        store(p, span(i), pixels.p);
-        store(s, span(i), pixels.counted ? pixels.rest + metric.eps : reals(Exponent::kAbsent));
-        if (staged.z) store(staged.z, span(i), position.z);
-        store(staged.y, span(i), position.y), store(staged.x, span(i), position.x);
+    Reals mass{}, moment{};
+    walk_run(map, batch.shape(), task.index, [&](const Map&, int, SomePixels some) {
+      for (int target = 0; target < points.count; ++target) {
+        some.meet(points, target, metric);
+        Sum sum = kept(target);
+        sum.template add<SomePixels::kSpans>([&](int i) {
+          const Pixels& pixels = some.pixels[i];
+          return (pixels.counted ? pixels.rest + metric.eps : reals(Exponent::kAbsent)) + pixels.p * some.distances[i];
+        });
+        keep(target, sum);
       }
+      some.each_index([&](int i) {
+        check.see(some.pixels[i]);
+        mass += some.pixels[i].p, moment += some.pixels[i].p * some.nearest[i];
+      });
     });
     check.report(map);
+    first_term.store_run(task, mass, moment * map.info.diagonal());
 
     for (int target = 0; target < points.count; ++target) {
-      const Vec3<Real> point = points[target];
-      ScaledSum<Exponent> sum{power};
-      for (int i = 0; i < size; i += kBatch * kLanes)
-        sum.template add<kBatch>([&](int part) {
-          const Span at = span(i + part * kLanes);
-          const Reals d = metric.distance(staged.load_span(at), point, points.z);
-          store(nearest, at, target ? min(d, load(nearest, at)) : d);
-          return load(s, at) + load(p, at) * d;
-        });
+      Sum sum = kept(target);
       sum.lower_scale(reals(lane_min(sum.scale)));
       store_once(result.scales(task.map, task.index) + target, first_lane(sum.scale));
       store_once(result.sums(task.map, task.index) + target, lane_sum(sum.total.sum));
     }
-
-    Reals mass{}, moment{};
-    for (int i = 0; i < size; i += kLanes)
-      mass += load(p, span(i)), moment += load(p, span(i)) * load(nearest, span(i));
-    first_term.store_run(task, mass, moment * map.info.diagonal());
   });
 }
 
@@ -102,18 +143,20 @@ void pull_all_pixels(const Device& device, Sources sources, FirstTerm first_term
     const Targets targets = pulls.of(task.map);
     const FirstTerm::Line derivative = first_term.derivatives[task.map];
     const Real diagonal = map.info.diagonal();
-    const RunPositions positions(batch.shape(), task.index);
-    map.specialised([&](const Map& map) {
-      each_span_of_run(task.index, map.pixels, [&](Span at) {
-        const Pixels pixels = map.read(at);
-        const Vec3<Reals> position = positions.of(at);
-        Reals nearest = reals(kInfinity), pull{};
-        for (int i = 0; i < targets.points.count; ++i) {
-          const Reals d = metric.distance(position, targets.points[i], targets.points.z);
-          nearest = min(d, nearest);
-          pull += pull_of_target(targets.scales[i], targets.weights[i], d, pixels.p, pixels.rest + metric.eps, power);
-        }
-        map.write_gradient(at, pixels.counted ? (derivative.at(nearest * diagonal) - pull) * pixels.slope : reals(0));
+
+    walk_run(map, batch.shape(), task.index, [&](const Map& map, int first, SomePixels some) {
+      Reals pull[SomePixels::kSpans] = {};
+      for (int target = 0; target < targets.points.count; ++target) {
+        some.meet(targets.points, target, metric);
+        some.each_index([&](int i) {
+          pull[i] += pull_of_target(targets.scales[target], targets.weights[target], some.distances[i],
+                                    some.pixels[i].p, some.pixels[i].rest + metric.eps, power);
+        });
+      }
+      some.each_index([&](int i) {
+        const Reals by_p = derivative.at(some.nearest[i] * diagonal) - pull[i];
+        map.write_gradient(span(first + i * kLanes, map.pixels),
+                           some.pixels[i].counted ? by_p * some.pixels[i].slope : reals(0));
       });
     });
   });

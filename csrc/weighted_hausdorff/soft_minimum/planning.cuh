@@ -16,10 +16,9 @@ constexpr Real kZoneRadius = 3, kSparseZoneRadius = 5;
 inline Pyramid make_pyramid(Workspace& work, Batch batch, PointLists targets, double r) {
   const Shape shape = batch.shape();
   Pyramid pyramid{shape};
-  if (!kIsFloat32 || r > kSteepestExpanded || min(shape.height, shape.width) < kSide || targets.capacity <= kFewTargets)
-    return pyramid;
-  const int longest = max(shape.depth, max(shape.height, shape.width));
-  while (4 * kSide << pyramid.levels <= longest) pyramid.cells += pyramid.count(pyramid.levels++);
+  const bool pays = r <= kSteepestExpanded && min(shape.height, shape.width) >= kSide && targets.capacity > kFewTargets;
+  while (kIsFloat32 && pays && 4 * kSide << pyramid.levels <= shape.longest_side())
+    pyramid.cells += pyramid.count(pyramid.levels++);
   pyramid.coefficients = work.take<Real>(batch.maps() * pyramid.cells * pyramid.cell_size());
   return pyramid;
 }

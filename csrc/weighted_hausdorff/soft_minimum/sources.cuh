@@ -13,11 +13,11 @@ struct Sources {
 };
 
 inline Lists<Outliers> list_outliers(Workspace& work, Batch batch, const Plan* plans, bool with_boxes) {
-  const PointLists lists = list_pixels(work, batch, [=] __device__(int64_t number, const Map& map, Span at) {
-    if (plans[number].has_few_targets) return Mask{};
-    const Pixels pixels = map.read(at);
-    return Mask(pixels.counted & !plans[number].is_calm(pixels));
-  });
+  const PointLists lists =
+      list_pixels(work, batch, kFewTargets + 1, [=] __device__(int64_t number, const Map& map, Span at) {
+        const Pixels pixels = map.read(at);
+        return Mask(pixels.counted & !plans[number].is_calm(pixels));
+      });
   const int64_t size = batch.maps() * lists.capacity;
   const Lists<Outliers> outliers{{work, batch, lists, with_boxes}, work.take<Real>(size), work.take<Real>(size)};
   const int tasks = tasks_for_list(lists, batch.shape(), kLanes);
