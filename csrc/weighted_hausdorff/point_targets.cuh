@@ -1,7 +1,7 @@
 // Targets given as lists of points, which may lie off the pixel grid.
 #pragma once
 
-#include "weighted_hausdorff/points.cuh"
+#include "weighted_hausdorff/point_order.cuh"
 
 namespace GEOSKEL_KERNELS {
 
@@ -53,50 +53,7 @@ inline PointLists list_given_points(Workspace& work, Labels labels, const std::v
       store_once(lists.counts + map, points.count);
     });
   }
-  return lists;
-}
-
-// Each pixel's distance to the nearest point. A square tries only the points that could be nearest to some of it.
-// Maps with fewer than `least_points` are left unwritten.
-inline Real* distances_to_points(Workspace& work, Labels labels, PointLists lists, int least_points) {
-  const Shape shape = labels.layout.shape;
-  Real* distances = work.take<Real>(labels.layout.maps() * shape.pixels());
-  launch(work.device, labels.layout.maps(), Square::count(shape), [=] __device__(Task task) {
-    const Points points = lists.of(task.map);
-    if (points.count < least_points) return;
-    const Square square = Square::numbered(shape, task.index);
-    const Vec3<Real> spacing = labels.info[task.map].spacing;
-    const Real z = Real(square.z), top = Real(square.top), left = Real(square.left);
-
-    Reals enough = reals(kInfinity);  // no pixel is farther than this from its nearest point
-    each_span(0, points.count, [&](Span at) {
-      const Vec3<Reals> point = points.load_span(at);
-      const auto far_side = [](Reals from_first) { return max(from_first, Real(kSide - 1) - from_first); };
-      Reals farthest = squared_length(spacing, point.z - z, far_side(point.y - top), far_side(point.x - left));
-      enough = at.active() ? min(farthest, enough) : enough;
-    });
-    const Real limit = lane_min(enough) * Real(1.001);
-
-    Reals least[kSquare / kLanes];
-    for (Reals& value : least) value = reals(kInfinity);
-    for (int first = 0; first < points.count; first += kLanes) {
-      const Span at = span(first, points.count);
-      const Vec3<Reals> some = points.load_span(at);
-      Reals nearest = squared_length(spacing, some.z - z, gap(some.y, top, kSide), gap(some.x, left, kSide));
-      for (uint32_t bits = ballot(at.active() & (nearest <= limit)); bits; bits &= bits - 1) {
-        const Vec3<Real> point = points[first + lowest_bit(bits)];
-        GEOSKEL_UNROLL
-        for (int i = 0; i < kSquare / kLanes; ++i)
-          least[i] =
-              min(squared_length(spacing, z - point.z, square.y(i * kLanes) - point.y, square.x(i * kLanes) - point.x),
-                  least[i]);
-      }
-    }
-    GEOSKEL_UNROLL
-    for (int i = 0; i < kSquare / kLanes; ++i)
-      store(distances + task.map * shape.pixels(), square.at(i * kLanes), sqrt(least[i]));
-  });
-  return distances;
+  return in_tile_order(work, layout.maps(), layout.shape, lists);
 }
 
 }  // namespace GEOSKEL_KERNELS

@@ -84,6 +84,16 @@ struct Tiling {
     return tile_corner(block_corner(tile / kBlockTiles), tile % kBlockTiles);
   }
 
+  // The number of each pixel's tile.
+  __device__ Ints tile_of(Vec3<Ints> pixel) const {
+    const auto two_bits = [](Ints at) { return (at >> 4 & 1) | (at >> 2 & 8); };
+    const auto three_bits = [](Ints at) { return (at >> 4 & 1) | (at >> 3 & 4) | (at >> 2 & 16); };
+    const Ints slot = shape.is_deep() ? two_bits(pixel.z) << 2 | two_bits(pixel.y) << 1 | two_bits(pixel.x)
+                                      : three_bits(pixel.y) << 1 | three_bits(pixel.x);
+    const Ints row = quotient(pixel.z, block_side) * blocks.y + quotient(pixel.y, block_side);
+    return (row * blocks.x + quotient(pixel.x, block_side)) * kBlockTiles + slot;
+  }
+
   __device__ bool holds(Vec3<int> corner) const {
     return corner.z < shape.depth && corner.y < shape.height && corner.x < shape.width;
   }

@@ -4,6 +4,7 @@
 #include "distance_transform/distance_transform.cuh"
 #include "weighted_hausdorff/first_term.cuh"
 #include "weighted_hausdorff/hard_minimum.cuh"
+#include "weighted_hausdorff/point_distances.cuh"
 #include "weighted_hausdorff/point_targets.cuh"
 #include "weighted_hausdorff/soft_minimum/soft_minimum.cuh"
 
@@ -32,7 +33,7 @@ inline void add_weighted_hausdorff(Loss& loss, HausdorffOptions options, const R
     Workspace work(loss.call.device);
     const int least_targets = first.fused_targets + 1;
     if (options.first != 0 && !distances)
-      distances = has_points ? distances_to_points(work, loss.labels(), targets, least_targets)
+      distances = has_points ? distances_to_points(work, batch, targets, least_targets)
                              : distances_to(work, loss.labels(), /*is_signed=*/false, least_targets);
     add_first_term(loss, batch, first, Real(options.first), distances, eps);
   }

@@ -102,6 +102,28 @@ def test_maps_on_either_side_of_the_few_target_limit(loss, sides, device):
     assert_matches_reference(loss, device, torch.randn(target.shape), target, activation="sigmoid", **options)
 
 
+@pytest.mark.parametrize("loss", ["whd", "whd-q1"])
+@pytest.mark.parametrize("sides", [(9, 12), (18, 150), (140, 5), (66, 3, 18)], ids=str)
+def test_point_lists_long_enough_to_sort(loss, sides, device):
+    extent = torch.tensor(sides)
+    crowded, spread = torch.rand(150, len(sides)) * 3, torch.rand(140, len(sides)) * (extent + 1) - 1
+    points = [crowded, torch.empty(0), spread, crowded[:40] - 5000]
+    spacing = (0.7, 2.0, 1.1)[: len(sides)]
+    assert_matches_reference(loss, device, torch.rand(4, 1, *sides), points, spacing=spacing)
+
+
+@pytest.mark.parametrize("sides", [(1100, 1300), (70, 130, 90), (2, 2**17)], ids=str)
+def test_pixels_listed_in_any_order_score_as_their_mask(sides, real_device):
+    """Too large for the reference. A mask's distances come from the distance transform, and a list's do not."""
+    input = torch.rand(1, 1, *sides, device=real_device) ** 8
+    target = torch.rand_like(input) < 0.03
+    target[..., sides[-1] // 3 :] = False
+    points = target[0, 0].nonzero()
+    listed = value_and_gradient(function("whd"), input, [points[torch.randperm(len(points))]])
+    for actual, expected in zip(listed, value_and_gradient(function("whd"), input, target), strict=True):
+        assert (actual - expected).norm() <= 1e-5 * expected.norm()
+
+
 def test_many_point_lists(device):
     assert_matches_reference("whd", device, torch.rand(70, 3, 4), [torch.rand(i % 4, 2) * 3 for i in range(70)])
 

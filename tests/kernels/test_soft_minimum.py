@@ -111,6 +111,25 @@ def test_clusters_of_targets(soft_min, spacing, brightness, real_device):
     check_second_term(real_device, input, target, target | bright, soft_min=soft_min, spacing=spacing)
 
 
+@pytest.mark.parametrize("soft_min", [-1, -9])
+@pytest.mark.parametrize("columns", [(-1, 130), (1918, 2048), (-1, -0.6)], ids=["left", "right", "all outside"])
+@pytest.mark.parametrize("is_upright", [False, True])
+def test_clusters_of_points(soft_min, columns, is_upright, real_device):
+    """In any order, on the borders between cells, and up to half a pixel outside the map."""
+    left, right = columns
+    points = torch.rand(3000, 2) * torch.tensor([17, right - left]) + torch.tensor([-1, left])
+    points[:1000] = (2 * points[:1000]).floor() / 2
+    points = points.unique(dim=0)
+    points = points[torch.randperm(len(points))]
+    bright = few_targets((16, 2048), 300)
+    mask = bright.clone()
+    mask[:, max(left, 0) : int(right) + 1] = True
+    input = (bright & ~mask.all(0)).float()
+    if is_upright:
+        input, points, mask = input.T, points.flip(1), mask.T
+    check_second_term(real_device, input, [points], mask, soft_min=soft_min)
+
+
 def test_clusters_on_every_backend(device):
     target = torch.zeros(16, 520, dtype=torch.bool)
     target[:, 10:90] = True

@@ -1,7 +1,7 @@
 // Hands out the points of a list that lie in a region, a batch at a time.
 #pragma once
 
-#include "weighted_hausdorff/soft_minimum/boxes.cuh"
+#include "weighted_hausdorff/boxes.cuh"
 
 namespace GEOSKEL_KERNELS {
 

@@ -43,9 +43,17 @@ struct Clusters {
   __device__ Real* of(int64_t map, Cell cell) const { return values + number(map, cell) * kClusterNodes; }
 
   __device__ Zone zone(const Plan& plan, Cell cell) const {
-    return cell.level < pyramid.levels ? Zone::around(cell, plan.cluster_radius) : Zone::everywhere();
+    return cell.level < pyramid.levels ? cell.zone(plan.cluster_radius) : Zone::everywhere();
   }
-  __device__ static Zone inside(Cell cell) { return Zone::around(cell, {kInfinity, 1, 1}); }
+  // The cells at the map's edge also take the points just outside it.
+  __device__ Zone inside(Cell cell) const {
+    Zone zone = cell.zone({kInfinity, 1, 1});
+    if (cell.y == 0) zone.start.y = -kInfinity;
+    if (cell.x == 0) zone.start.x = -kInfinity;
+    if (!pyramid.holds({cell.level, 0, cell.y + 1, 0})) zone.stop.y = kInfinity;
+    if (!pyramid.holds({cell.level, 0, 0, cell.x + 1})) zone.stop.x = kInfinity;
+    return zone;
+  }
 
   __device__ static Reals row_of(Span nodes) { return convert<Real>(nodes.index() >> 3); }
   __device__ static Reals column_of(Span nodes) { return convert<Real>(nodes.index() & 7); }
@@ -81,7 +89,7 @@ void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, L
     const Plan plan = sources.plans[task.map];
     const Cell cell = sources.pyramid.numbered(task.index);
     if (plan.cluster_level < 0 || cell.level < plan.cluster_level) return;
-    const bool is_occupied = BoxesInZone(pulls.boxed, task.map, Clusters::inside(cell)).next() >= 0;
+    const bool is_occupied = BoxesInZone(pulls.boxed, task.map, clusters.inside(cell)).next() >= 0;
     if (task.rank == 0) store_once(clusters.occupied + task.flat, int(is_occupied));
     if (!is_occupied) return;
 
@@ -106,11 +114,12 @@ template <class Exponent>
 __device__ inline void add_clustered(ScaledSum<Exponent>& sum, const Task& task, const Sources& sources,
                                      const Clusters& clusters, const Plan& plan, const Vec3<Reals>& targets,
                                      Mask waiting) {
+  const Vec3<Reals> pixels = nearest_pixel(clusters.pyramid.shape, targets);
   while (any(waiting)) {
     const int lane = lowest_bit(ballot(waiting)), side = kSide << plan.cluster_level;
-    const Cell leaf{plan.cluster_level, 0, int(lane_value(targets.y, lane)) / side,
-                    int(lane_value(targets.x, lane)) / side};
-    const Mask inside = waiting & Clusters::inside(leaf).holds(targets);
+    const Cell leaf{plan.cluster_level, 0, int(lane_value(pixels.y, lane)) / side,
+                    int(lane_value(pixels.x, lane)) / side};
+    const Mask inside = waiting & clusters.inside(leaf).holds(pixels);
     ScaledSum<Exponent> own = sum;
     sources.outliers.each_batch(task, clusters.zone(plan, leaf), Zone::nowhere(), kTeam,
                                 [&](const Outliers& outliers) { own.add_outliers(outliers, plan, targets); });
@@ -130,7 +139,7 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Li
     const Cell cell = sources.pyramid.numbered(task.index);
     if (leaf_level < 0 || cell.level < leaf_level || !clusters.occupied[task.flat]) return;
     Reals totals[kClusterNodes] = {};
-    pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1, [&](const Targets& targets) {
+    pulls.each_batch(task, clusters.inside(cell), Zone::nowhere(), 1, [&](const Targets& targets) {
       each_span(0, targets.points.count, [&](Span at) {
         const Vec3<Reals> points = targets.points.load_span(at);
         const Reals scale = load(targets.scales, at), weight = load(targets.weights, at) * scale * power(scale);
@@ -173,7 +182,7 @@ __device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clust
   };
   const auto near = [&](Cell cell) {
     if (!clusters.occupied[clusters.number(task.map, cell)]) return;
-    pulls.each_batch(task, Clusters::inside(cell), Zone::nowhere(), 1,
+    pulls.each_batch(task, clusters.inside(cell), Zone::nowhere(), 1,
                      [&](const Targets& targets) { total.add(pull_of_targets(targets, plan, position, p, s, power)); });
   };
   const auto is_near = [&](Cell cell) { return any(active & clusters.zone(plan, cell).holds(position)); };

@@ -59,9 +59,8 @@ struct Plan : Metric {
     return is_calm(pixels) ? (centre_s - (pixels.rest + eps)) / (centre_s + (pixels.rest + eps)) : reals(0);
   }
 
-  __device__ Zone zone(Cell cell) const {
-    return cell.level > top_level ? Zone::everywhere() : Zone::around(cell, zone_radius);
-  }
+  // Within it, the cell's nodes cannot stand in for its pixels.
+  __device__ Zone zone(Cell cell) const { return cell.level > top_level ? Zone::everywhere() : cell.zone(zone_radius); }
 
   // s_c / x_c, and v.
   struct Node {

@@ -28,12 +28,16 @@ struct Planner {
   Real r;
   Real spread;  // calm pixels have s from s_c / spread to s_c * spread
   bool may_cluster;
+  int least_cluster_level;
 
-  // Clusters need their targets listed in the order of the tiles, and only pay in 2-D and at small exponents.
-  Planner(Pyramid pyramid, double r, bool are_targets_ordered)
+  // Clusters pay only in 2-D and at small exponents. A point may lie half a pixel outside the cells, which takes a
+  // small
+  // cluster's polynomial too far.
+  Planner(Pyramid pyramid, double r, bool has_points)
       : pyramid(pyramid),
         r(Real(r)),
-        may_cluster(pyramid.levels > 0 && are_targets_ordered && !pyramid.shape.is_deep() && r <= kSteepestClustered) {
+        may_cluster(pyramid.levels > 0 && !pyramid.shape.is_deep() && r <= kSteepestClustered),
+        least_cluster_level(has_points ? 2 : 0) {
     // An error in the sum reaches the value divided by r.
     const double dropped =
         min(kValueTruncation * r / Series(r).first_dropped, kGradientTruncation / Series(r + 1).first_dropped);
@@ -83,7 +87,7 @@ struct Planner {
              along(width * plan.cluster_radius.x, pyramid.shape.width);
     };
     Real fewest = Real(0.6) * Real(targets), nodes = 0;
-    for (int level = pyramid.levels - 1; level >= 0; --level) {
+    for (int level = pyramid.levels - 1; level >= least_cluster_level; --level) {
       // Below this the sums, which clusters keep at scale 1, could overflow.
       if ((half_sides - 1) * Cell{level}.half_side() * longest_step(plan) < Real(1e-3)) break;
       const Real cells = Real(pyramid.count(level));

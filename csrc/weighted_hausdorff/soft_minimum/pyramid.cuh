@@ -3,6 +3,7 @@
 #pragma once
 
 #include "weighted_hausdorff/tiles.cuh"
+#include "weighted_hausdorff/zone.cuh"
 
 namespace GEOSKEL_KERNELS {
 
@@ -68,6 +69,13 @@ struct Cell {
   __device__ Real half_side() const { return Real(kSide / 2 << level); }
   __device__ Vec3<int> corner() const { return {z * kSide << level, y * kSide << level, x * kSide << level}; }
   __device__ Real middle(int index) const { return Real(2 * index + 1) * half_side() - Real(0.5); }
+
+  // `radius` is in half sides. They are powers of two, so all kernels draw the border in the same place, whether or not
+  // they fuse the multiplication.
+  __device__ Zone zone(Vec3<Real> radius) const {
+    return Zone::around({middle(z), middle(y), middle(x)},
+                        {radius.z * half_side(), radius.y * half_side(), radius.x * half_side()});
+  }
 
   __device__ Cell parent() const { return {level + 1, z / 2, y / 2, x / 2}; }
   __device__ int rank() const { return (z & 1) << 2 | (y & 1) << 1 | (x & 1); }  // among its siblings
@@ -151,32 +159,6 @@ struct Pyramid {
     contract(between, from, node_planes() * kNodes, kNodes, kNodes, kTerms, matrix(child.y));
     contract(to, between, node_planes(), kNodes, kNodes, kNodeLine, matrix(child.x), accumulates);
   }
-};
-
-// The neighbourhood of a cell within which its nodes cannot stand in for it.
-struct Zone {
-  Vec3<Real> middle, radius;
-
-  __device__ Mask holds(const Vec3<Reals>& point) const { return touches(point, point); }
-
-  // Subtraction and comparison alone, so that all kernels draw the border in the same place.
-  __device__ Mask touches(const Vec3<Reals>& low, const Vec3<Reals>& high) const {
-    const auto overlaps = [](Reals low, Reals high, Real middle, Real radius) {
-      return (low - middle < radius) & (middle - high < radius);
-    };
-    return overlaps(low.z, high.z, middle.z, radius.z) & overlaps(low.y, high.y, middle.y, radius.y) &
-           overlaps(low.x, high.x, middle.x, radius.x);
-  }
-
-  // `radius` is in half sides, which are powers of two.
-  __device__ static Zone around(Cell cell, Vec3<Real> radius) {
-    const Real half = cell.half_side();
-    return {{cell.middle(cell.z), cell.middle(cell.y), cell.middle(cell.x)},
-            {radius.z * half, radius.y * half, radius.x * half}};
-  }
-
-  __device__ static Zone everywhere() { return {{0, 0, 0}, {kInfinity, kInfinity, kInfinity}}; }
-  __device__ static Zone nowhere() { return {{0, 0, 0}, {0, 0, 0}}; }
 };
 
 }  // namespace GEOSKEL_KERNELS

@@ -17,7 +17,7 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
   Workspace& work = loss.work;
   const Device& device = work.device;
   const Pyramid pyramid = make_pyramid(work, batch, targets, r);
-  const Planner planner(pyramid, r, /*are_targets_ordered=*/loss.call.truth.points.empty());
+  const Planner planner(pyramid, r, /*has_points=*/!loss.call.truth.points.empty());
   const bool has_cells = pyramid.levels > 0, has_clusters = planner.may_cluster;
   const Plan* plans = make_plans(work, batch, planner, eps);
   const bool has_outliers = targets.capacity > kFewTargets;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weighted_hausdorff/points.cuh"
-#include "weighted_hausdorff/soft_minimum/pyramid.cuh"
+#include "weighted_hausdorff/zone.cuh"
 
 namespace GEOSKEL_KERNELS {
 
