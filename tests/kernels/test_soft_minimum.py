@@ -130,6 +130,25 @@ def test_clusters_of_points(soft_min, columns, is_upright, real_device):
     check_second_term(real_device, input, [points], mask, soft_min=soft_min)
 
 
+def check_clusters_in_a_volume(device, sides, repeats, **options):
+    """The points fill one end, and the mask leaves only their pixels and a few bright ones."""
+    points = torch.rand(100, 3) * (torch.tensor(sides).clamp(max=100) - 1)
+    bright = few_targets((1, 1, *sides), 60)
+    mask = bright.clone()
+    mask[0, 0][tuple(points.round().long().T)] = True
+    check_second_term(device, 0.7 + 0.3 * bright, [points.repeat(repeats, 1)], mask, **options)
+
+
+@pytest.mark.parametrize(("soft_min", "spacing"), [(-1, None), (-1, (1.1, 1, 1.2)), (-4, None)])
+@pytest.mark.parametrize("sides", [(70, 16, 1024), (1024, 20, 70)], ids=str)
+def test_clusters_in_volumes(soft_min, spacing, sides, real_device):
+    check_clusters_in_a_volume(real_device, sides, 600, soft_min=soft_min, spacing=spacing)
+
+
+def test_clusters_in_a_volume_on_every_backend(device):
+    check_clusters_in_a_volume(device, (2, 16, 440), 160, soft_min=-1.3)
+
+
 def test_clusters_on_every_backend(device):
     target = torch.zeros(16, 520, dtype=torch.bool)
     target[:, 10:90] = True

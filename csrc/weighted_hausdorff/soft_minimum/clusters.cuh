@@ -1,5 +1,5 @@
-// Outliers against many targets, in a 2-D map. Whatever its p, a pixel's cost is a smooth function of a far target's
-// position, so the targets of a cell share the sums at its 8 x 8 Chebyshev nodes.
+// Outliers against many targets. Whatever its p, a pixel's cost is a smooth function of a far target's position, so the
+// targets of a cell share the sums at its Chebyshev nodes: a sheet of 8 x 8, or in a volume 8 such sheets.
 #pragma once
 
 #include "weighted_hausdorff/soft_minimum/sources.cuh"
@@ -29,6 +29,11 @@ __device__ inline Reals chebyshev_weight(V i, Reals x) {
   return at_x / at_node;
 }
 
+struct Sheet {
+  Cell cell;
+  int z;  // among the cell's sheets
+};
+
 struct Clusters {
   Pyramid pyramid;
   Real* values;   // at each cell's nodes: the far outliers' sum at scale 1, and later the targets' weights
@@ -36,22 +41,30 @@ struct Clusters {
 
   Clusters(Workspace& work, int64_t maps, Pyramid pyramid, bool is_used)
       : pyramid(pyramid),
-        values(work.take<Real>(is_used ? maps * pyramid.cells * kClusterNodes : 0)),
+        values(work.take<Real>(is_used ? maps * count() * kSheetNodes : 0)),
         occupied(work.take<int>(is_used ? maps * pyramid.cells : 0)) {}
 
+  __host__ __device__ int sheets() const { return sheets_in_cluster(pyramid.shape); }
+  int count() const { return int(pyramid.cells) * sheets(); }
+  __device__ Sheet numbered(int index) const { return {pyramid.numbered(index / sheets()), index % sheets()}; }
+
   __device__ int64_t number(int64_t map, Cell cell) const { return map * pyramid.cells + pyramid.number(cell); }
-  __device__ Real* of(int64_t map, Cell cell) const { return values + number(map, cell) * kClusterNodes; }
+  __device__ Real* of(int64_t map, Cell cell) const { return values + number(map, cell) * sheets() * kSheetNodes; }
 
   __device__ Zone zone(const Plan& plan, Cell cell) const {
     return cell.level < pyramid.levels ? cell.zone(plan.cluster_radius) : Zone::everywhere();
   }
+
   // The cells at the map's edge also take the points just outside it.
   __device__ Zone inside(Cell cell) const {
-    Zone zone = cell.zone({kInfinity, 1, 1});
-    if (cell.y == 0) zone.start.y = -kInfinity;
-    if (cell.x == 0) zone.start.x = -kInfinity;
-    if (!pyramid.holds({cell.level, 0, cell.y + 1, 0})) zone.stop.y = kInfinity;
-    if (!pyramid.holds({cell.level, 0, 0, cell.x + 1})) zone.stop.x = kInfinity;
+    Zone zone = cell.zone({1, 1, 1});
+    const auto open_at_edges = [&](Real& start, Real& stop, int index, int size) {
+      if (index == 0) start = -kInfinity;
+      if (index == Pyramid::along(size, cell.level) - 1) stop = kInfinity;
+    };
+    open_at_edges(zone.start.z, zone.stop.z, cell.z, pyramid.shape.depth);
+    open_at_edges(zone.start.y, zone.stop.y, cell.y, pyramid.shape.height);
+    open_at_edges(zone.start.x, zone.stop.x, cell.x, pyramid.shape.width);
     return zone;
   }
 
@@ -61,22 +74,32 @@ struct Clusters {
   // Within the cell, from -1 to 1.
   __device__ static Reals local(Cell cell, int index, Reals at) { return (at - cell.middle(index)) / cell.half_side(); }
 
+  __device__ Reals weight(Sheet sheet, Reals z) const {
+    return sheets() == 1 ? reals(1) : chebyshev_weight(Real(sheet.z), local(sheet.cell, sheet.cell.z, z));
+  }
+
   template <class V>
-  __device__ static Vec3<V> node(Cell cell, V row, V column) {
-    return {V{}, cell.middle(cell.y) + cell.half_side() * chebyshev_node(row),
-            cell.middle(cell.x) + cell.half_side() * chebyshev_node(column)};
+  __device__ Vec3<V> node(Sheet sheet, V row, V column) const {
+    const Cell cell = sheet.cell;
+    const auto place = [&](int index, auto i) { return cell.middle(index) + cell.half_side() * chebyshev_node(i); };
+    return {V{} + (sheets() == 1 ? 0 : place(cell.z, Real(sheet.z))), place(cell.y, row), place(cell.x, column)};
   }
 
   __device__ Reals interpolate(int64_t map, Cell cell, const Vec3<Reals>& points) const {
     Reals columns[kClusterSide], total{};
     GEOSKEL_UNROLL
     for (int j = 0; j < kClusterSide; ++j) columns[j] = chebyshev_weight(Real(j), local(cell, cell.x, points.x));
-    GEOSKEL_NO_UNROLL
-    for (int i = 0; i < kClusterSide; ++i) {
-      Reals row{};
-      GEOSKEL_UNROLL
-      for (int j = 0; j < kClusterSide; ++j) row += of(map, cell)[i * kClusterSide + j] * columns[j];
-      total += row * chebyshev_weight(Real(i), local(cell, cell.y, points.y));
+    const Real* sums = of(map, cell);
+    for (int z = 0; z < sheets(); ++z) {
+      Reals sheet{};
+      GEOSKEL_NO_UNROLL
+      for (int i = 0; i < kClusterSide; ++i) {
+        Reals row{};
+        GEOSKEL_UNROLL
+        for (int j = 0; j < kClusterSide; ++j) row += *sums++ * columns[j];
+        sheet += row * chebyshev_weight(Real(i), local(cell, cell.y, points.y));
+      }
+      total += sheet * weight({cell, z}, points.z);
     }
     return total;
   }
@@ -85,26 +108,30 @@ struct Clusters {
 // At each cell with a target, sums the outliers that are far from it but not from its parent.
 template <class Exponent>
 void sum_at_clusters(const Device& device, Sources sources, Clusters clusters, Lists<Targets> pulls, Exponent power) {
-  launch_teams(device, sources.batch.maps(), int(sources.pyramid.cells), kBatchScratch, [=] __device__(Task task) {
+  launch_teams(device, sources.batch.maps(), clusters.count(), kBatchScratch, [=] __device__(Task task) {
     const Plan plan = sources.plans[task.map];
-    const Cell cell = sources.pyramid.numbered(task.index);
-    if (plan.cluster_level < 0 || cell.level < plan.cluster_level) return;
+    if (plan.cluster_level < 0) return;
+    const Sheet sheet = clusters.numbered(task.index);
+    const Cell cell = sheet.cell;
+    if (cell.level < plan.cluster_level) return;
     const bool is_occupied = BoxesInZone(pulls.boxed, task.map, clusters.inside(cell)).next() >= 0;
-    if (task.rank == 0) store_once(clusters.occupied + task.flat, int(is_occupied));
+    if (task.rank == 0 && sheet.z == 0)
+      store_once(clusters.occupied + clusters.number(task.map, cell), int(is_occupied));
     if (!is_occupied) return;
 
-    ScaledSum<Exponent> sums[kClusterNodes / kLanes];
+    ScaledSum<Exponent> sums[kSheetNodes / kLanes];
     for (auto& sum : sums) sum = {power, reals(1)};
     const auto add = [&](const Outliers& outliers) {
-      for (int first = 0; first < kClusterNodes; first += kLanes)
+      for (int first = 0; first < kSheetNodes; first += kLanes)
         sums[first / kLanes].add_outliers(
-            outliers, plan, Clusters::node(cell, Clusters::row_of(span(first)), Clusters::column_of(span(first))));
+            outliers, plan, clusters.node(sheet, Clusters::row_of(span(first)), Clusters::column_of(span(first))));
     };
     sources.outliers.each_batch(task, clusters.zone(plan, cell.parent()), clusters.zone(plan, cell), kTeam, add);
-    for (int first = 0; first < kClusterNodes; first += kLanes) {
+    for (int first = 0; first < kSheetNodes; first += kLanes) {
       ScaledSum<Exponent>& sum = sums[first / kLanes];
       sum.join_team(task, kBatchScratch);
-      if (task.rank == 0) store(clusters.of(task.map, cell), span(first), sum.total.sum * power(1 / sum.scale));
+      if (task.rank == 0)
+        store(clusters.values + task.flat * kSheetNodes, span(first), sum.total.sum * power(1 / sum.scale));
     }
   });
 }
@@ -117,8 +144,8 @@ __device__ inline void add_clustered(ScaledSum<Exponent>& sum, const Task& task,
   const Vec3<Reals> pixels = nearest_pixel(clusters.pyramid.shape, targets);
   while (any(waiting)) {
     const int lane = lowest_bit(ballot(waiting)), side = kSide << plan.cluster_level;
-    const Cell leaf{plan.cluster_level, 0, int(lane_value(pixels.y, lane)) / side,
-                    int(lane_value(pixels.x, lane)) / side};
+    const auto index = [&](Reals at) { return int(lane_value(at, lane)) / side; };
+    const Cell leaf{plan.cluster_level, index(pixels.z), index(pixels.y), index(pixels.x)};
     const Mask inside = waiting & clusters.inside(leaf).holds(pixels);
     ScaledSum<Exponent> own = sum;
     sources.outliers.each_batch(task, clusters.zone(plan, leaf), Zone::nowhere(), kTeam,
@@ -134,15 +161,18 @@ __device__ inline void add_clustered(ScaledSum<Exponent>& sum, const Task& task,
 // The transpose of the interpolation: moves each cell's targets' weights, at scale 1, to its nodes.
 template <class Exponent>
 void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Lists<Targets> pulls, Exponent power) {
-  launch(device, sources.batch.maps(), int(sources.pyramid.cells), kBatchScratch, [=] __device__(Task task) {
+  launch(device, sources.batch.maps(), clusters.count(), kBatchScratch, [=] __device__(Task task) {
     const int leaf_level = sources.plans[task.map].cluster_level;
-    const Cell cell = sources.pyramid.numbered(task.index);
-    if (leaf_level < 0 || cell.level < leaf_level || !clusters.occupied[task.flat]) return;
-    Reals totals[kClusterNodes] = {};
+    if (leaf_level < 0) return;
+    const Sheet sheet = clusters.numbered(task.index);
+    const Cell cell = sheet.cell;
+    if (cell.level < leaf_level || !clusters.occupied[clusters.number(task.map, cell)]) return;
+    Reals totals[kSheetNodes] = {};
     pulls.each_batch(task, clusters.inside(cell), Zone::nowhere(), 1, [&](const Targets& targets) {
       each_span(0, targets.points.count, [&](Span at) {
         const Vec3<Reals> points = targets.points.load_span(at);
-        const Reals scale = load(targets.scales, at), weight = load(targets.weights, at) * scale * power(scale);
+        const Reals scale = load(targets.scales, at), share = at.active() ? clusters.weight(sheet, points.z) : reals(0);
+        const Reals weight = load(targets.weights, at) * scale * power(scale) * share;
         const Reals y = at.active() ? Clusters::local(cell, cell.y, points.y) : reals(0);
         const Reals x = at.active() ? Clusters::local(cell, cell.x, points.x) : reals(0);
         Reals columns[kClusterSide];
@@ -157,8 +187,8 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Li
       });
     });
     GEOSKEL_UNROLL
-    for (int node = 0; node < kClusterNodes; ++node)
-      store_once(clusters.of(task.map, cell) + node, lane_sum(totals[node]));
+    for (int node = 0; node < kSheetNodes; ++node)
+      store_once(clusters.values + task.flat * kSheetNodes + node, lane_sum(totals[node]));
   });
 }
 
@@ -171,14 +201,17 @@ __device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clust
   const auto far = [&](Cell cell) {
     if (!clusters.occupied[clusters.number(task.map, cell)]) return;
     const Real* weights = clusters.of(task.map, cell);
-    Reals pull{};
-    for (int i = 0; i < kClusterSide; ++i) {
-      GEOSKEL_UNROLL
-      for (int j = 0; j < kClusterSide; ++j)
-        pull += pull_of_target(1, *weights++, plan.distance(position, Clusters::node(cell, Real(i), Real(j)), false), p,
-                               s, power);
+    for (int z = 0; z < clusters.sheets(); ++z) {
+      Reals pull{};
+      for (int i = 0; i < kClusterSide; ++i) {
+        GEOSKEL_UNROLL
+        for (int j = 0; j < kClusterSide; ++j) {
+          const Reals d = plan.distance(position, clusters.node({cell, z}, Real(i), Real(j)), clusters.sheets() > 1);
+          pull += pull_of_target(1, *weights++, d, p, s, power);
+        }
+      }
+      total.add(pull);
     }
-    total.add(pull);
   };
   const auto near = [&](Cell cell) {
     if (!clusters.occupied[clusters.number(task.map, cell)]) return;

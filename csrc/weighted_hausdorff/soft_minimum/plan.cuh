@@ -13,7 +13,9 @@
 namespace GEOSKEL_KERNELS {
 
 constexpr int kFewTargets = 32;
-constexpr int kClusterSide = 8, kClusterNodes = kClusterSide * kClusterSide;
+constexpr int kClusterSide = 8, kSheetNodes = kClusterSide * kClusterSide;
+
+__host__ __device__ inline int sheets_in_cluster(Shape shape) { return shape.is_deep() ? kClusterSide : 1; }
 
 // C(r + k - 1, k) for each k.
 struct Series {

@@ -30,13 +30,13 @@ struct Planner {
   bool may_cluster;
   int least_cluster_level;
 
-  // Clusters pay only in 2-D and at small exponents. A point may lie half a pixel outside the cells, which takes a
+  // Clusters pay only at small exponents. A point may lie half a pixel outside the cells, which takes a
   // small
   // cluster's polynomial too far.
   Planner(Pyramid pyramid, double r, bool has_points)
       : pyramid(pyramid),
         r(Real(r)),
-        may_cluster(pyramid.levels > 0 && !pyramid.shape.is_deep() && r <= kSteepestClustered),
+        may_cluster(pyramid.levels > 0 && r <= kSteepestClustered),
         least_cluster_level(has_points ? 2 : 0) {
     // An error in the sum reaches the value divided by r.
     const double dropped =
@@ -83,7 +83,8 @@ struct Planner {
         const Real cells = Real(Pyramid::along(size, level));
         return zone < 2 * cells ? zone - zone * zone / (4 * cells) : cells;
       };
-      return along(width * plan.cluster_radius.y, pyramid.shape.height) *
+      return along(width * plan.cluster_radius.z, pyramid.shape.depth) *
+             along(width * plan.cluster_radius.y, pyramid.shape.height) *
              along(width * plan.cluster_radius.x, pyramid.shape.width);
     };
     Real fewest = Real(0.6) * Real(targets), nodes = 0;
@@ -91,7 +92,8 @@ struct Planner {
       // Below this the sums, which clusters keep at scale 1, could overflow.
       if ((half_sides - 1) * Cell{level}.half_side() * longest_step(plan) < Real(1e-3)) break;
       const Real cells = Real(pyramid.count(level));
-      nodes += kClusterNodes * ((level == pyramid.levels - 1 ? cells : within(level, 2)) - within(level, 1));
+      nodes += Real(kSheetNodes * sheets_in_cluster(pyramid.shape)) *
+               ((level == pyramid.levels - 1 ? cells : within(level, 2)) - within(level, 1));
       const Real met = nodes + Real(targets) * within(level, 1) / cells;
       if (met < fewest) fewest = met, plan.cluster_level = level;
     }
