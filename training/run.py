@@ -17,7 +17,7 @@ from training.datasets import Dataset, Sample, load_dataset, split_off
 from training.generated import generate_dataset
 from training.inference import Predictor, inference_settings, require_network_size
 from training.loop import Progress, Trainer
-from training.recipes import Recipe, Sources, flag, make_recipe
+from training.recipes import Recipe, Sources, find_mistyped, flag, make_recipe
 from training.run_folder import RunFolder, headline
 from training.runtime import Runtime, one_thread
 from training.scoring import choose_threshold, score
@@ -182,6 +182,8 @@ def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_e
     movable = {field.name for field in fields(Sources)}
     if saved.keys() != movable | {field.name for field in fields(Recipe)}:
         raise ValueError(f"{folder.settings}: not the settings of a run of this version of train.py")
+    if name := find_mistyped(saved):
+        raise ValueError(f"{folder.settings}: {name} cannot be {saved[name]!r}")
     for name, value in settings.items():
         if name not in movable and value != saved[name]:
             raise ValueError(f"cannot resume with {flag(name)} {value}: the run began with {saved[name]}")
