@@ -21,6 +21,8 @@ from loss_bench.inputs import PREDICTIONS
 from loss_bench.measure import settle_allocator
 from loss_bench.peers import NAMES
 
+from geoskel_ops.cli.endings import exit_status
+
 MAX_PAIRS = {"cpu": 3e9, "cuda": 1e12}
 
 
@@ -73,7 +75,7 @@ def run(cases: list[Case], args: argparse.Namespace, out: Path) -> list[report.R
     return rows
 
 
-def main() -> int:
+def benchmark() -> None:
     parser = make_parser()
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -81,25 +83,24 @@ def main() -> int:
     if not args.seconds >= 0:
         parser.error(f"--seconds must not be negative, but is {args.seconds}")
     out = args.out or Path(__file__).parent / "results" / time.strftime(f"%Y%m%d-%H%M%S-{args.device}")
-    try:
-        cases = select_cases(args)
-        if args.list:
-            print("\n".join(f"{case.suite}\t{case.work}\t{report.describe_case(case)}" for case in cases))
-            return 0
-        out.mkdir(parents=True, exist_ok=True)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
+    cases = select_cases(args)
+    if args.list:
+        print("\n".join(f"{case.suite}\t{case.work}\t{report.describe_case(case)}" for case in cases))
+        return
+    out.mkdir(parents=True, exist_ok=True)
 
     os.environ.setdefault("PYKEOPS_VERBOSE", "0")
     # Every shape is compiled anew. Past its limit torch.compile would quietly run eagerly.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 10_000
-    try:
-        rows = run(cases, args, out)
-    except KeyboardInterrupt:
-        print(f"Interrupted. What was measured is in {out}", file=sys.stderr)
-        return 130
+    print(f"Saving in {out}", file=sys.stderr)
+    rows = run(cases, args, out)
     print(f"\n{report.table(rows, args.device)}\nSaved in {out}")
-    return int(any(result.is_fault for row in rows for result in row.results))
+    if any(result.is_fault for row in rows for result in row.results):
+        raise ValueError("an op failed, or a peer disagreed with it; the lines under the table say which")
+
+
+def main() -> int:
+    return exit_status("loss_speed", benchmark, "What was measured is saved.")
 
 
 if __name__ == "__main__":

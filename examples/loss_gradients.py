@@ -1,6 +1,7 @@
 """Draws each loss's gradient on one flawed prediction."""
 
 import argparse
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 import geoskel_ops
+from geoskel_ops.cli.endings import exit_status
 
 SIDE = 96
 
@@ -77,10 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: %(default)s")
     out = parser.parse_args().out
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(str(error))
+    out.mkdir(parents=True, exist_ok=True)
 
     target, prediction = draw(TRUNK, LEFT, RIGHT, TWIG), flawed_prediction().requires_grad_()
     figure = Figure(figsize=(12.5, 5.7), layout="constrained")
@@ -99,4 +98,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(exit_status("loss_gradients", main))

@@ -1,6 +1,7 @@
 """Learns to find and count cells in generated images, from one point a cell and nothing else."""
 
 import argparse
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
 from geoskel_ops import WeightedHausdorffLoss
+from geoskel_ops.cli.endings import exit_status
 
 SIDE = 64
 MOST_CELLS = 12
@@ -118,11 +120,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.steps < 1 or args.seed < 0:
         parser.error(f"--steps must be positive and --seed not negative, not {args.steps} and {args.seed}")
-    try:
-        criterion = WeightedHausdorffLoss(soft_min=args.soft_min, activation="sigmoid")
-        args.out.mkdir(parents=True, exist_ok=True)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
+    criterion = WeightedHausdorffLoss(soft_min=args.soft_min, activation="sigmoid")
+    args.out.mkdir(parents=True, exist_ok=True)
 
     start = time.perf_counter()
     torch.manual_seed(args.seed)
@@ -141,4 +140,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(exit_status("point_localisation", main))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from geoskel_ops.checks import check_choice, check_device, check_maps, check_tensor, check_whole, constant_beside
 from geoskel_ops.spacing import Spacing, resolve_spacing
+from geoskel_ops.wording import counted
 
 Target: TypeAlias = Tensor | Sequence[Tensor]
 Activation: TypeAlias = Literal["sigmoid", "softmax"] | None
@@ -97,9 +98,8 @@ def _point_lists(target: Sequence[Tensor], input: Tensor, axes: int) -> list[Ten
     for size in input.shape[:-axes]:
         maps *= size
     if len(target) != maps:
-        raise ValueError(
-            f"target has {len(target)} point lists, but input of shape {tuple(input.shape)} has {maps} maps"
-        )
+        lists, wanted = counted(len(target), "point list"), counted(maps, "map")
+        raise ValueError(f"target has {lists}, but input of shape {tuple(input.shape)} has {wanted}")
     for index, points in enumerate(target):
         check_tensor(f"target[{index}]", points)
         check_device(f"target[{index}]", points, input)

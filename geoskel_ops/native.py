@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from geoskel_ops.fingerprint import fingerprint
+from geoskel_ops.wording import counted
 
 _REBUILD = "`pip install --force-reinstall --no-deps --no-cache-dir .` in the geoskel_ops checkout"
 
@@ -84,7 +85,7 @@ def describe() -> str:
     rows = {
         "geoskel_ops": f"{importlib.metadata.version('geoskel_ops')} in {Path(__file__).parent}",
         "torch": f"{torch.__version__}; built against {_build['torch']}",
-        "CPU kernels": f"{_cpu_path}, on {torch.get_num_threads()} threads",
+        "CPU kernels": f"{_cpu_path}, on {counted(torch.get_num_threads(), 'thread')}",
         "CUDA kernels": _cuda_problem or f"loaded; {_build['cuda']}",
         "GPUs": ", ".join(gpus) or "none visible",
     }

@@ -5,13 +5,15 @@ import runpy
 import sys
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 
 def run_example(name, monkeypatch, *arguments):
     script = Path(__file__).parents[2] / "examples" / name
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    runpy.run_path(str(script), run_name="__main__")
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_path(str(script), run_name="__main__")
 
 
 def test_point_localisation_learns_from_points_alone(monkeypatch, tmp_path, capsys):

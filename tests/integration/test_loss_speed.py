@@ -23,8 +23,8 @@ def run(monkeypatch, tmp_path):
         options = ["--device", "cpu", "--seconds", "0", "--out", str(tmp_path / "out")]
         monkeypatch.setattr(sys, "argv", ["loss_speed.py", *options, *arguments])
         status = importlib.import_module("loss_speed").main()
-        with (tmp_path / "out" / "loss_speed.csv").open(encoding="utf-8") as file:
-            return status, list(csv.DictReader(file))
+        table = tmp_path / "out" / "loss_speed.csv"
+        return status, list(csv.DictReader(table.read_text("utf-8").splitlines())) if table.exists() else []
 
     return run
 
@@ -78,6 +78,5 @@ def test_real_labels_are_padded_to_the_largest(run, tmp_path):
 
 
 def test_a_folder_without_labels_is_refused(run, tmp_path, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        run("--data", str(tmp_path))
+    assert run("--data", str(tmp_path)) == (1, [])
     assert "holds no images" in capsys.readouterr().err
