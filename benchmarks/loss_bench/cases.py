@@ -109,6 +109,12 @@ def _growth(device: str) -> list[Case]:
     return [Case("growth", "whd_q1", _maps(8, side), prediction="untrained") for side in (256, 512, 1024)]
 
 
+def _large(device: str) -> list[Case]:
+    """A trained prediction's bright pixels are the soft minimum's slowest part to scale."""
+    maps = [case for side in (1024, 2048, 4096) for case in _cases("large", WHD, _maps(1, side))]
+    return maps + [case for side in (128, 256) for case in _cases("large", WHD, (1, 1, side, side, side), "vessels")]
+
+
 def _awkward(device: str) -> list[Case]:
     inputs: list[tuple[Shape, str]] = [
         ((7, 1, 251, 333), "skeletons"),
@@ -121,6 +127,7 @@ def _awkward(device: str) -> list[Case]:
         ((2, 4, 256, 256), "channels_last"),
     ]
     cases = [case for shape, scene in inputs for case in _cases("awkward", WORKS, shape, scene)]
+    cases += _cases("awkward", LOSSES, (1, 1, 96, 96, 96), "far_point")
     return cases + _cases("awkward", LOSSES, _maps(8, 256), prediction="network")
 
 
@@ -138,6 +145,7 @@ SUITES: dict[str, Callable[[str], list[Case]]] = {
     "main": _main,
     "volumes": _volumes,
     "growth": _growth,
+    "large": _large,
     "awkward": _awkward,
     "interfaces": _interfaces,
     "smoke": _smoke,

@@ -58,7 +58,7 @@ def _vessels(shape: Shape, rng: np.random.Generator) -> np.ndarray:
 
 def _far_point(shape: Shape, rng: np.random.Generator) -> np.ndarray:
     target = np.zeros(shape, bool)
-    target[..., 0, 0] = True
+    target.reshape(*shape[:2], -1)[..., 0] = True
     return target
 
 
@@ -131,7 +131,7 @@ def read_labels(folder: Path, count: int) -> np.ndarray:
     # The peers give an empty target other values than ours, or none.
     labels = [label for label in (read_mask(paths[index]) for index in chosen) if label.any()]
     if not labels:
-        raise ValueError(f"{folder}: the {count} labels sampled are all empty")
+        raise ValueError(f"{folder}: every label sampled is empty")
     target = np.zeros((count, 1, *np.max([label.shape for label in labels], axis=0)), bool)
     for index in range(count):
         label = labels[index % len(labels)]

@@ -11,7 +11,7 @@ import geoskel_ops
 from geoskel_ops import functional
 
 from .inputs import Batch
-from .measure import Forward
+from .measure import Forward, UnavailableError
 
 CLDICE_ROUNDS = 10
 CLDICE = {"iter_": CLDICE_ROUNDS, "smooth": 1e-12}  # exacta adds nothing to the harmonic mean's denominator.
@@ -65,8 +65,17 @@ def _autocast(work: str, batch: Batch) -> Forward:
     return forward
 
 
+def _point_lists(work: str, batch: Batch) -> Forward:
+    """The target's pixels as points, in no order."""
+    if _LOSSES[work][0] is not geoskel_ops.WeightedHausdorffLoss:
+        raise UnavailableError("only the weighted Hausdorff loss takes points")
+    lists = [each.nonzero().float() for each in batch.target.flatten(0, 1)]
+    return partial(_criterion(work), batch.prediction, [points[torch.randperm(len(points))] for points in lists])
+
+
 INTERFACES: dict[str, Callable[[str, Batch], Forward]] = {
     "function": _function,
     "compiled": _compiled,
     "autocast": _autocast,
+    "points": _point_lists,
 }
