@@ -6,7 +6,15 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict
 import torch
 from torch import Tensor
 
-from geoskel_ops.checks import check_choice, check_device, check_maps, check_tensor, check_whole, constant_beside
+from geoskel_ops.checks import (
+    MOST_PIXELS,
+    check_choice,
+    check_device,
+    check_maps,
+    check_tensor,
+    check_whole,
+    constant_beside,
+)
 from geoskel_ops.spacing import Spacing, resolve_spacing
 from geoskel_ops.wording import counted
 
@@ -54,6 +62,7 @@ class Call(NamedTuple):
     reduction: int
     include_background: bool
     ignore_index: int
+    in_float64: bool = False  # whatever the input's dtype
 
 
 def check_options(activation: Activation, reduction: Reduction, ignore_index: int | None) -> None:
@@ -105,6 +114,8 @@ def _point_lists(target: Sequence[Tensor], input: Tensor, axes: int) -> list[Ten
         check_device(f"target[{index}]", points, input)
         if points.shape != (0,) and (points.dim() != 2 or points.shape[1] != axes):
             raise ValueError(f"target[{index}] must have shape (M, {axes}), but has {tuple(points.shape)}")
+        if points.shape[0] > MOST_PIXELS:
+            raise ValueError(f"target[{index}] has {points.shape[0]:,} points, past the limit of {MOST_PIXELS:,}")
     return [readable(points) for points in target]
 
 

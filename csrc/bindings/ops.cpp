@@ -42,7 +42,7 @@ bool is_per_sample(const MaybeTensor& tensor, const Tensor& input, const Layout&
 constexpr const char* kLossArguments =
     "Tensor input, Tensor? target, Tensor[] points, Tensor? mask, Tensor? weight, "
     "Tensor? spacings, float spacing_z, float spacing_y, float spacing_x, "
-    "int activation, int reduction, bool include_background, int ignore_index, bool with_gradient";
+    "int activation, int reduction, bool include_background, int ignore_index, bool in_float64, bool with_gradient";
 
 template <auto kFloat32, auto kFloat64>
 struct LossOp;
@@ -52,7 +52,11 @@ struct LossOp<kFloat32, kFloat64> {
   static std::tuple<Tensor, Tensor> run(Tensor input, MaybeTensor target, std::vector<Tensor> points, MaybeTensor mask,
                                         MaybeTensor weight, MaybeTensor spacings, double spacing_z, double spacing_y,
                                         double spacing_x, int64_t activation, int64_t reduction,
-                                        bool include_background, int64_t ignore_index, bool with_gradient, Own... own) {
+                                        bool include_background, int64_t ignore_index, bool in_float64,
+                                        bool with_gradient, Own... own) {
+    // Widened here, the gradient returns to the input's dtype through loss_backward, which saturates.
+    const bool is_widened = in_float64 && !is_float64(input);
+    if (is_widened) input = torch::stable::to(input, ScalarType::Double);
     Session session(input, input.numel());
     Sizes sizes = sizes_of(input);
     const Layout layout = layout_of(sizes, include_background);
@@ -64,8 +68,10 @@ struct LossOp<kFloat32, kFloat64> {
                 double(ignore_index),
                 read_spacing(session, layout, spacings, {spacing_z, spacing_y, spacing_x}),
                 {}};
-    for (const Tensor& list : points)
+    for (const Tensor& list : points) {
+      STD_TORCH_CHECK(list.numel() <= 1 << 30, "too many points");
       truth.points.push_back({session.read(list), int(list.numel() / layout.shape.axes)});
+    }
     STD_TORCH_CHECK(int64_t(points.size()) == (target ? 0 : layout.samples * layout.channels),
                     "bad number of point lists");
     STD_TORCH_CHECK(!weight || weight->numel() == layout.scored(), "bad weight size");
@@ -81,7 +87,8 @@ struct LossOp<kFloat32, kFloat64> {
         session.device,       layout,           predictions,      Activation(activation),
         Reduction(reduction), std::move(truth), value.data_ptr(), with_gradient ? gradient.data_ptr() : nullptr};
     (is_float64(input) ? kFloat64 : kFloat32)(call, own...);
-    return {value, gradient};
+    if (!is_widened) return {value, gradient};
+    return {torch::stable::to(value, ScalarType::Float), torch::stable::to(gradient, ScalarType::Float)};
   }
 
   // GCC does not instantiate `run` where only a template argument names it.

@@ -83,7 +83,7 @@ inline void add_hard_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
       const Vec3<Reals> point = points.load_span(at), pixel = nearest_pixel(shape, point);
       Ints winner = pixel_index(shape, pixel);
       Reals distance = sqrt(squared_length(spacing, pixel.z - point.z, pixel.y - point.y, pixel.x - point.x));
-      Reals best = cost.of(distance, cost.confidence(map.read(Scattered{winner, at.active()})));
+      Reals best = cost.of(distance, map.read(Scattered{winner, at.active()}));
 
       // Most targets stop here: no other pixel is nearer than half a step, and even p = 1 there costs more.
       const Mask is_open = at.active() & (best >= cost.bound(reals(half_step), reals(cost.is_blend ? 0 : 1)));

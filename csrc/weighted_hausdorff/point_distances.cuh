@@ -29,7 +29,7 @@ struct PointsNearSquare {
   __device__ Real enough() const {
     const auto far_side = [](Reals from_first) { return max(from_first, Real(kSide - 1) - from_first); };
     Reals least = reals(kInfinity);
-    for (Real reach = info.diagonal() / sqrt(Real(4 * info.on)); !any(least < kInfinity); reach *= 2)
+    for (Real reach = info.diagonal() / sqrt(4 * Real(info.on)); !any(least < kInfinity); reach *= 2)
       each_within(reach, [&](Span at, const Vec3<Reals>& point) {
         const Reals farthest = squared_length(info.spacing, point.z - corner.z, far_side(point.y - corner.y),
                                               far_side(point.x - corner.x));

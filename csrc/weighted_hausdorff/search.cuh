@@ -19,15 +19,16 @@ struct Cost {
     return pixels.counted ? (is_blend ? -pixels.rest : pixels.p) : reals(-kInfinity);
   }
 
-  __device__ Reals of(Reals distance, Reals confidence) const {
-    Reals cost = is_blend ? (1 + confidence) * distance - confidence * diagonal + eps
-                          : (distance + eps) / (power(max(confidence, Real(0))) + eps / diagonal);
-    return confidence > -kInfinity ? cost : reals(kInfinity);
+  __device__ Reals of(Reals distance, const Pixels& pixels) const {
+    // Within a diagonal the blend must round as its bound does, or ties could go astray. Beyond, a small p counts.
+    const Reals p = is_blend ? (distance > diagonal ? pixels.p : 1 - pixels.rest) : pixels.p;
+    return evaluate(distance, p, confidence(pixels));
   }
 
   // A point outside the map can be more than a diagonal from a pixel, and then the blend prefers p = 0.
   __device__ Reals bound(Reals distance, Reals confidence) const {
-    return of(is_blend ? min(distance, diagonal) : distance, confidence);
+    return is_blend ? evaluate(min(distance, diagonal), 1 + confidence, confidence)
+                    : evaluate(distance, max(confidence, Real(0)), confidence);
   }
 
   // The derivative by p is slope * (distance + offset).
@@ -37,6 +38,12 @@ struct Cost {
     Reals raised = power(p), divisor = raised + eps / diagonal;
     Reals rise = p >= kTiny ? power.exponent * raised / p : reals(power.whole == 1);
     return -min(rise / divisor / divisor, kHuge);
+  }
+
+  __device__ Reals evaluate(Reals distance, Reals p, Reals confidence) const {
+    const Reals cost =
+        is_blend ? p * distance - confidence * diagonal + eps : (distance + eps) / (power(p) + eps / diagonal);
+    return confidence > -kInfinity ? cost : reals(kInfinity);
   }
 };
 
@@ -124,7 +131,7 @@ class Search {
       Ints pixels{};
       square.each([&](int cell, Span at) {
         Reals distance = sqrt(squared_length(spacing, z, square.y(cell) - target_.y, square.x(cell) - target_.x));
-        Reals cost = cost_.of(distance, cost_.confidence(map_.read(at)));
+        Reals cost = cost_.of(distance, map_.read(at));
         distances = cost < costs ? distance : distances;
         pixels = cost < costs ? at.index() : pixels;
         costs = min(cost, costs);

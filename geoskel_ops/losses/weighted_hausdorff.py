@@ -3,7 +3,6 @@
 import math
 from numbers import Real
 
-import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
@@ -27,10 +26,8 @@ def check_hausdorff(alpha: float, soft_min: float | None, eps: float) -> tuple[f
 
 def run_hausdorff(name: str, call: Call, soft_min: float | None, *own: float) -> Tensor:
     """A very flat or very steep mean magnifies float32's rounding, so it is computed in float64."""
-    if soft_min is None or soft_min == -math.inf or -100 <= soft_min <= -0.1:
-        return run_loss(name, call, *own)
-    value = run_loss(name, call._replace(input=call.input.double()), *own)
-    return value.to(torch.promote_types(call.input.dtype, torch.float32))
+    is_extreme = soft_min is not None and soft_min != -math.inf and not -100 <= soft_min <= -0.1
+    return run_loss(name, call._replace(in_float64=bool(is_extreme)), *own)
 
 
 def weighted_hausdorff_loss(

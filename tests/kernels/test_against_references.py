@@ -13,6 +13,7 @@ from cases import (
     blobs,
     each_loss,
     function,
+    moved,
     value_and_gradient,
 )
 from hypothesis import given, settings
@@ -83,7 +84,7 @@ def test_confident_logits(loss, device):
 
 
 @pytest.mark.parametrize("loss", HAUSDORFF)
-@pytest.mark.parametrize("sides", [(19, 35), (5, 18, 7)], ids=str)
+@pytest.mark.parametrize("sides", [(19, 35), (5, 18, 7), (1, 17, 20)], ids=str)
 def test_point_lists(loss, sides, device):
     extent = torch.tensor(sides)
     outside = torch.rand(4, len(sides)) * extent * 5 - 2 * extent
@@ -122,6 +123,15 @@ def test_pixels_listed_in_any_order_score_as_their_mask(sides, real_device):
     listed = value_and_gradient(function("whd"), input, [points[torch.randperm(len(points))]])
     for actual, expected in zip(listed, value_and_gradient(function("whd"), input, target), strict=True):
         assert (actual - expected).norm() <= 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize("loss", HAUSDORFF)
+def test_faint_pixels_against_a_point_far_outside(loss, device):
+    input, points = 1e-6 * (1 + torch.rand(6, 7)), [torch.tensor([[3e6, -1e7]])]
+    _, own = LOSSES[loss]
+    second = functional.weighted_hausdorff_terms(input.to(device), moved(points, device), **own)[1]
+    expected = reference.weighted_hausdorff_terms(input.double(), points, **own)[1]
+    assert second.item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_many_point_lists(device):

@@ -159,6 +159,7 @@ IMAGES = torch.rand(2, 3, 4, 5)
         ({"target": IMAGES.to("meta")}, "target is on device meta"),
         ({"target": [torch.zeros(1, 2)] * 2}, "2 point lists.*6 maps"),
         ({"target": [torch.zeros(1, 3)] * 6}, r"target\[0\] must have shape \(M, 2\)"),
+        ({"target": [torch.zeros(1, 2).expand(2**28 + 1, 2)] * 6}, "268,435,457 points, past the limit"),
         ({"mask": torch.ones(3, 4, 5)}, r"mask has shape \(3, 4, 5\)"),
         ({"mask": IMAGES.to("meta")}, "mask is on device meta"),
         ({"activation": "tanh"}, "activation.*'tanh'"),

@@ -1,8 +1,11 @@
 """Extra memory is linear in the pixels, whatever the target, and does not grow from step to step."""
 
+import gc
+from itertools import product
+
 import pytest
 import torch
-from cases import each_loss, function
+from cases import HAUSDORFF, LOSSES, function
 from torch.profiler import ProfilerActivity, profile
 
 from geoskel_ops import native
@@ -10,6 +13,7 @@ from geoskel_ops import native
 
 def peak_and_kept(work, device):
     """Bytes taken from torch's allocator: the most at once, and at the end."""
+    gc.collect()  # An earlier test's garbage would count as memory given back.
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
@@ -24,8 +28,12 @@ def peak_and_kept(work, device):
     return totals.max().item(), totals[-1].item()
 
 
-@each_loss
-@pytest.mark.parametrize("shape", [(1, 1, 200, 200), (1, 1, 48, 48, 48), (600, 1, 8, 8)], ids=str)
+SHAPES = [(1, 1, 200, 200), (1, 1, 48, 48, 48), (600, 1, 8, 8)]
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape"), [*product(LOSSES, SHAPES), *product(HAUSDORFF, [(1, 1, 4, 128, 128)])], ids=str
+)
 def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
     input = torch.rand(shape, device=real_device, requires_grad=True)
     target = torch.rand(shape, device=real_device) < 0.01

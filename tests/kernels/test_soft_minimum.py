@@ -132,7 +132,7 @@ def test_clusters_of_points(soft_min, columns, is_upright, real_device):
 
 def check_clusters_in_a_volume(device, sides, repeats, **options):
     """The points fill one end, and the mask leaves only their pixels and a few bright ones."""
-    points = torch.rand(100, 3) * (torch.tensor(sides).clamp(max=100) - 1)
+    points = torch.rand(100, 3) * (torch.tensor(sides).clamp(max=100) - 0.51)
     bright = few_targets((1, 1, *sides), 60)
     mask = bright.clone()
     mask[0, 0][tuple(points.round().long().T)] = True
@@ -140,9 +140,22 @@ def check_clusters_in_a_volume(device, sides, repeats, **options):
 
 
 @pytest.mark.parametrize(("soft_min", "spacing"), [(-1, None), (-1, (1.1, 1, 1.2)), (-4, None)])
-@pytest.mark.parametrize("sides", [(70, 16, 1024), (1024, 20, 70)], ids=str)
+@pytest.mark.parametrize("sides", [(70, 16, 1024), (1024, 20, 70), (1, 16, 1024)], ids=str)
 def test_clusters_in_volumes(soft_min, spacing, sides, real_device):
     check_clusters_in_a_volume(real_device, sides, 600, soft_min=soft_min, spacing=spacing)
+
+
+@pytest.mark.parametrize("shape", [(16, 512), (1, 1, 2, 16, 512)], ids=str)
+def test_a_cluster_of_very_many_equal_points(shape, real_device):
+    input, mask = torch.zeros(shape), torch.zeros(shape, dtype=torch.bool)
+    input.view(-1)[137], mask.view(-1)[[0, 137, -1]] = 1, True
+    check_second_term(real_device, input, [torch.full((300_000, 3 if len(shape) == 5 else 2), -1.0)], mask, soft_min=-1)
+
+
+def test_ignored_pixels_add_nothing_even_against_a_far_point(real_device):
+    mask = torch.zeros(1000, 1000, dtype=torch.bool)
+    mask[0, 0] = True
+    check_second_term(real_device, torch.ones(1000, 1000), [torch.tensor([[-1e7, 0]])], mask, soft_min=-1)
 
 
 def test_clusters_in_a_volume_on_every_backend(device):

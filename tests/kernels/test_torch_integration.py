@@ -143,6 +143,14 @@ def test_a_gradient_scaler_sees_overflow(device):
     assert input.grad.isinf().any()
 
 
+@pytest.mark.parametrize("soft_min", [-0.05, -1, -101])
+def test_steep_half_gradients_saturate_in_either_precision(soft_min, device):
+    input, target = torch.ones(7, 33, dtype=torch.float16, device=device), torch.zeros(7, 33, device=device)
+    target[3, 3] = 1
+    value, gradient = value_and_gradient(function("whd"), input, target, soft_min=soft_min, spacing=1e6)
+    assert (value.dtype, gradient.abs().max()) == (torch.float32, 65504)
+
+
 def test_saturated_probabilities_do_not_drain_a_gradient_scaler(device):
     input = torch.ones(6, 7, dtype=torch.float16, device=device, requires_grad=True)
     (1024 * function("gwc")(input, blobs(6, 7).to(device))).backward()
@@ -220,6 +228,7 @@ def test_opcheck(real_device):
         value_and_gradient(
             function("gwc"), input.half(), target, activation="softmax", reduction="none", include_background=False
         )
+        function("whd")(input, target, soft_min=-0.05)
         distance_transform(target, return_indices=True)
         thin(target)
     assert len({op for op, _ in recorder.calls}) == 11

@@ -38,7 +38,7 @@ void spread_fields(const Device& device, Sources sources, Lists<Targets> pulls, 
                                                 convert<Real>(line - plane * kNodes));
           Reals sums[kTerms] = {};
           for (int i = 0; i < targets.points.count; ++i) {
-            const Reals d = plan.distance(node, targets.points[i], targets.points.z);
+            const Reals d = plan.distance(node, targets.points[i]);
             const Plan::Node at = plan.at_distance(d);
             const Reals even = targets.weights[i] * (1 - d) * at.ratio * power(at.ratio);
             const Reals square = at.v * at.v, fourth = square * square, odd = even * at.v;

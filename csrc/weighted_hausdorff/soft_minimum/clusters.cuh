@@ -36,19 +36,24 @@ struct Sheet {
 
 struct Clusters {
   Pyramid pyramid;
-  Real* values;   // at each cell's nodes: the far outliers' sum at scale 1, and later the targets' weights
-  int* occupied;  // whether the cell has a target
+  int first_cell = 0, cells;  // those of the levels that may have clusters
+  Real* values;               // at each cell's nodes: the far outliers' sum at scale 1, and later the targets' weights
+  int* occupied;              // whether the cell has a target
 
-  Clusters(Workspace& work, int64_t maps, Pyramid pyramid, bool is_used)
-      : pyramid(pyramid),
-        values(work.take<Real>(is_used ? maps * count() * kSheetNodes : 0)),
-        occupied(work.take<int>(is_used ? maps * pyramid.cells : 0)) {}
+  Clusters(Workspace& work, int64_t maps, Pyramid pyramid, int least_level) : pyramid(pyramid) {
+    for (int level = 0; level < least_level; ++level) first_cell += pyramid.count(level);
+    cells = int(pyramid.cells) - first_cell;
+    values = work.take<Real>(maps * count() * kSheetNodes);
+    occupied = work.take<int>(maps * cells);
+  }
 
   __host__ __device__ int sheets() const { return sheets_in_cluster(pyramid.shape); }
-  int count() const { return int(pyramid.cells) * sheets(); }
-  __device__ Sheet numbered(int index) const { return {pyramid.numbered(index / sheets()), index % sheets()}; }
+  int count() const { return cells * sheets(); }
+  __device__ Sheet numbered(int index) const {
+    return {pyramid.numbered(first_cell + index / sheets()), index % sheets()};
+  }
 
-  __device__ int64_t number(int64_t map, Cell cell) const { return map * pyramid.cells + pyramid.number(cell); }
+  __device__ int64_t number(int64_t map, Cell cell) const { return map * cells + pyramid.number(cell) - first_cell; }
   __device__ Real* of(int64_t map, Cell cell) const { return values + number(map, cell) * sheets() * kSheetNodes; }
 
   __device__ Zone zone(const Plan& plan, Cell cell) const {
@@ -167,7 +172,7 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Li
     const Sheet sheet = clusters.numbered(task.index);
     const Cell cell = sheet.cell;
     if (cell.level < leaf_level || !clusters.occupied[clusters.number(task.map, cell)]) return;
-    Reals totals[kSheetNodes] = {};
+    CompensatedSum totals[kSheetNodes];
     pulls.each_batch(task, clusters.inside(cell), Zone::nowhere(), 1, [&](const Targets& targets) {
       each_span(0, targets.points.count, [&](Span at) {
         const Vec3<Reals> points = targets.points.load_span(at);
@@ -182,13 +187,13 @@ void weigh_clusters(const Device& device, Sources sources, Clusters clusters, Li
         for (int i = 0; i < kClusterSide; ++i) {
           const Reals row = chebyshev_weight(Real(i), y);
           GEOSKEL_UNROLL
-          for (int j = 0; j < kClusterSide; ++j) totals[i * kClusterSide + j] += row * columns[j];
+          for (int j = 0; j < kClusterSide; ++j) totals[i * kClusterSide + j].add(row * columns[j]);
         }
       });
     });
     GEOSKEL_UNROLL
     for (int node = 0; node < kSheetNodes; ++node)
-      store_once(clusters.values + task.flat * kSheetNodes + node, lane_sum(totals[node]));
+      store_once(clusters.values + task.flat * kSheetNodes + node, lane_sum(totals[node].sum));
   });
 }
 
@@ -206,7 +211,7 @@ __device__ inline Reals pull_of_clusters(const Task& task, const Clusters& clust
       for (int i = 0; i < kClusterSide; ++i) {
         GEOSKEL_UNROLL
         for (int j = 0; j < kClusterSide; ++j) {
-          const Reals d = plan.distance(position, clusters.node({cell, z}, Real(i), Real(j)), clusters.sheets() > 1);
+          const Reals d = plan.distance(position, clusters.node({cell, z}, Real(i), Real(j)));
           pull += pull_of_target(1, *weights++, d, p, s, power);
         }
       }

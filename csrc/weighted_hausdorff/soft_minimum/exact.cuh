@@ -41,7 +41,7 @@ struct ScaledSum {
                                int sharers = 1) {
     constexpr int kBatch = 8;
     const auto cost = [&](int i) {
-      return outliers.s[i] + outliers.p[i] * plan.distance(outliers.points[i], position, outliers.points.z);
+      return outliers.s[i] + outliers.p[i] * plan.distance(outliers.points[i], position);
     };
     const int count = outliers.points.count, whole = count / kBatch * kBatch;
     for (int first = rank * kBatch; first < whole; first += sharers * kBatch)
@@ -80,8 +80,8 @@ __device__ inline Reals pull_of_targets(const Targets& targets, const Plan& plan
                                         Reals s, Exponent power, int first = 0) {
   Reals pull{};
   for (int i = first, end = min(first + kPlainTerms, targets.points.count); i < end; ++i)
-    pull += pull_of_target(targets.scales[i], targets.weights[i],
-                           plan.distance(position, targets.points[i], targets.points.z), p, s, power);
+    pull +=
+        pull_of_target(targets.scales[i], targets.weights[i], plan.distance(position, targets.points[i]), p, s, power);
   return pull;
 }
 

@@ -37,7 +37,7 @@ struct NinthPower : ExponentBase<NinthPower> {
 
 struct FirstPower {
   static constexpr bool kCanOverflow = false;
-  static constexpr Real kAbsent = Real(1e15);
+  static constexpr Real kAbsent = Real(1e18);  // its square must be finite
 
   __device__ Real exponent() const { return 1; }
   __device__ Reals operator()(Reals x) const { return x; }

@@ -52,7 +52,7 @@ struct SomePixels {
 
   __device__ void meet(const Points& targets, int target, const Metric& metric) {
     each_index([&](int i) {
-      distances[i] = metric.distance(positions[i], targets[target], targets.z);
+      distances[i] = metric.distance(positions[i], targets[target]);
       nearest[i] = min(distances[i], nearest[i]);
     });
   }

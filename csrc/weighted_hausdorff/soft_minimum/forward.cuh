@@ -114,7 +114,7 @@ void add_means(Loss& loss, Sources sources, RunSums run_sums, Clusters clusters,
         sum.scale = reals(plan.centre_s);
         CalmSum<Exponent>{sources.pyramid, plan, map, task, power, group}.add_to(sum.total, at.active());
       }
-      if (plan.has_few_targets) {
+      if (has_few_targets(map.info)) {
         for (int run = task.rank; run < run_sums.runs; run += kTeam)
           sum.merge(at.active() ? load(run_sums.scales(task.map, run), at) : reals(1),
                     load(run_sums.sums(task.map, run), at));

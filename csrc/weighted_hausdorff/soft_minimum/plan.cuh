@@ -12,7 +12,9 @@
 
 namespace GEOSKEL_KERNELS {
 
+// A map with no more takes the plain sum of few_targets.cuh, and the other kernels pass it over.
 constexpr int kFewTargets = 32;
+__device__ inline bool has_few_targets(const MapInfo& info) { return info.on <= kFewTargets; }
 constexpr int kClusterSide = 8, kSheetNodes = kClusterSide * kClusterSide;
 
 __host__ __device__ inline int sheets_in_cluster(Shape shape) { return shape.is_deep() ? kClusterSide : 1; }
@@ -31,22 +33,23 @@ struct Series {
 struct Metric {
   Vec3<Real> spacing;
   Real eps;
+  bool has_depth;  // also in a volume one slice deep, whose points may lie off it
 
   __device__ static Metric of(const MapInfo& info, Real eps) {
     const Real diagonal = info.diagonal();
     return {{info.spacing.z / diagonal, info.spacing.y / diagonal, info.spacing.x / diagonal},
-            max(eps / diagonal, 100 * sqrt(kTiny))};  // a product of two costs must not underflow
+            max(eps / diagonal, 100 * sqrt(kTiny)),  // a product of two costs must not underflow
+            info.spacing.z > 0};
   }
 
   template <class A, class B>
-  __device__ Reals distance(const Vec3<A>& a, const Vec3<B>& b, bool has_depth) const {
+  __device__ Reals distance(const Vec3<A>& a, const Vec3<B>& b) const {
     const auto y = (a.y - b.y) * spacing.y, x = (a.x - b.x) * spacing.x, z = (a.z - b.z) * spacing.z;
     return quick_sqrt(has_depth ? z * z + y * y + x * x : y * y + x * x);
   }
 };
 
 struct Plan : Metric {
-  int has_few_targets;
   int top_level = -1;      // of the calm pixels' cells; -1 if no pixel is calm
   int cluster_level = -1;  // of the smallest clusters of targets; -1 for none
   Real centre = 0, centre_s = 1;

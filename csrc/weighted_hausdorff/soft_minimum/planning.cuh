@@ -23,21 +23,23 @@ inline Pyramid make_pyramid(Workspace& work, Batch batch, PointLists targets, do
   return pyramid;
 }
 
+inline int lowest_cluster(const Pyramid& pyramid, double r, bool has_points) {
+  const Shape shape = pyramid.shape;
+  // One sheet of nodes cannot stand in for points above and below it.
+  if (r > kSteepestClustered || (has_points && shape.axes == 3 && !shape.is_deep())) return pyramid.levels;
+  // A point may lie half a pixel outside the cells, which would take a small cell's polynomial too far.
+  if (has_points) return 2;
+  return shape.is_deep() ? 1 : 0;  // a tile seldom has more targets than its 512 nodes
+}
+
 struct Planner {
   Pyramid pyramid;
   Real r;
-  Real spread;  // calm pixels have s from s_c / spread to s_c * spread
-  bool may_cluster;
-  int least_cluster_level;
+  Real spread;              // calm pixels have s from s_c / spread to s_c * spread
+  int least_cluster_level;  // the pyramid's count of levels if there are to be no clusters
 
-  // Clusters pay only at small exponents. A point may lie half a pixel outside the cells, which takes a
-  // small
-  // cluster's polynomial too far.
   Planner(Pyramid pyramid, double r, bool has_points)
-      : pyramid(pyramid),
-        r(Real(r)),
-        may_cluster(pyramid.levels > 0 && r <= kSteepestClustered),
-        least_cluster_level(has_points ? 2 : 0) {
+      : pyramid(pyramid), r(Real(r)), least_cluster_level(min(lowest_cluster(pyramid, r, has_points), pyramid.levels)) {
     // An error in the sum reaches the value divided by r.
     const double dropped =
         min(kValueTruncation * r / Series(r).first_dropped, kGradientTruncation / Series(r + 1).first_dropped);
@@ -106,7 +108,7 @@ inline Plan* make_plans(Workspace& work, Batch batch, Planner planner, Real eps)
   Real *sums = work.take<Real>(2 * batch.maps() * runs), *counts = sums + batch.maps() * runs;
   launch(work.device, batch.maps(), runs, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
-    if (map.info.on <= kFewTargets) return;
+    if (has_few_targets(map.info)) return;
     Reals sum{}, count{};
     each_span_of_run(task.index, map.pixels, [&](Span at) {
       const Pixels pixels = map.read(at);
@@ -121,11 +123,11 @@ inline Plan* make_plans(Workspace& work, Batch batch, Planner planner, Real eps)
   launch(alone(work.device), batch.maps(), 1, [=] __device__(Task task) {
     const Map map = batch.map(task.map);
     const MapInfo& info = map.info;
-    Plan plan{Metric::of(info, eps), info.on <= kFewTargets};
-    if (!plan.has_few_targets && info.overhang == 0) {
+    Plan plan{Metric::of(info, eps)};
+    if (!has_few_targets(info) && info.overhang == 0) {
       const Real count = max(sum_of(counts + task.map * runs, runs), Real(1));
       planner.choose_calm(plan, map, sum_of(sums + task.map * runs, runs) / count);
-      if (planner.may_cluster && plan.eps < 1) planner.choose_clusters(plan, info.on);
+      if (plan.eps < 1) planner.choose_clusters(plan, info.on);
     }
     store_once(plans + task.map, plan);
   });

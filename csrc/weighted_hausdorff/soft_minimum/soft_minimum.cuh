@@ -18,12 +18,12 @@ inline void add_soft_minimum(Loss& loss, Batch batch, Real weight, PointLists ta
   const Device& device = work.device;
   const Pyramid pyramid = make_pyramid(work, batch, targets, r);
   const Planner planner(pyramid, r, /*has_points=*/!loss.call.truth.points.empty());
-  const bool has_cells = pyramid.levels > 0, has_clusters = planner.may_cluster;
+  const bool has_cells = pyramid.levels > 0, has_clusters = planner.least_cluster_level < pyramid.levels;
   const Plan* plans = make_plans(work, batch, planner, eps);
   const bool has_outliers = targets.capacity > kFewTargets;
   const Sources sources{batch, pyramid, plans,
                         has_outliers ? list_outliers(work, batch, plans, has_clusters) : Lists<Outliers>{}};
-  const Clusters clusters(work, batch.maps(), pyramid, has_clusters);
+  const Clusters clusters(work, batch.maps(), pyramid, planner.least_cluster_level);
   const int64_t size = batch.maps() * targets.capacity;
   const Lists<Targets> pulls{{work, batch, targets, has_cells}, work.take<Real>(size), work.take<Real>(size)};
 
