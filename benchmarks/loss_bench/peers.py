@@ -87,15 +87,15 @@ def _monai_hausdorff_dt(batch: Batch) -> Forward:
 
 
 def _monai_cldice(batch: Batch, compiled: bool) -> Forward:
-    _require_cldice_memory(batch)
+    _require_cldice_memory(batch, compiled)
     criterion = _maybe_compile(require("monai.losses").SoftclDiceLoss(**CLDICE), compiled)
     # MONAI pools a sample's channels into one score, so each map goes in as a sample.
     on = batch.target.flatten(0, 1)[:, None].float()
     return lambda: criterion(batch.prediction.flatten(0, 1)[:, None], on)
 
 
-def _require_cldice_memory(batch: Batch) -> None:
-    require_memory(40 * batch.target.ndim * CLDICE_ROUNDS * batch.target.numel(), batch)
+def _require_cldice_memory(batch: Batch, compiled: bool = False) -> None:
+    require_memory((10 if compiled else 40) * batch.target.ndim * CLDICE_ROUNDS * batch.target.numel(), batch)
 
 
 def _transform(name: str, batch: Batch) -> Forward:
