@@ -128,6 +128,7 @@ def _awkward(device: str) -> list[Case]:
     ]
     cases = [case for shape, scene in inputs for case in _cases("awkward", WORKS, shape, scene)]
     cases += _cases("awkward", LOSSES, (1, 1, 96, 96, 96), "far_point")
+    cases += _cases("awkward", WHD, (1, 1, 1, 100_000), "far_point")
     return cases + _cases("awkward", LOSSES, _maps(8, 256), prediction="network")
 
 

@@ -129,9 +129,9 @@ inline void distance_transform(const Device& device, const Labels& labels, bool 
   }
 }
 
-inline Real* distances_to(Workspace& work, const Labels& labels, bool is_signed = false, int least_on = 0) {
+inline Real* distances_to(Workspace& work, const Labels& labels, bool is_signed = false) {
   Real* distances = work.take<Real>(labels.layout.maps() * labels.layout.shape.pixels());
-  distance_transform(work.device, labels, is_signed, distances, nullptr, least_on);
+  distance_transform(work.device, labels, is_signed, distances, nullptr);
   return distances;
 }
 

@@ -53,11 +53,9 @@ struct PointsNearSquare {
 };
 
 // Maps with fewer than `least_points`, which must be 1 or more, are left unwritten.
-inline Real* distances_to_points(Workspace& work, Batch batch, PointLists lists, int least_points) {
-  if (lists.capacity < least_points) return nullptr;
+inline void search_near_squares(Workspace& work, Batch batch, PointLists lists, int least_points, Real* distances) {
   const Shape shape = batch.shape();
   const BoxedLists boxed(work, batch, lists, /*is_needed=*/true);
-  Real* distances = work.take<Real>(batch.maps() * shape.pixels());
   launch(work.device, batch.maps(), Square::count(shape), [=] __device__(Task task) {
     const MapInfo info = batch.labels.info[task.map];
     if (info.on < least_points) return;
@@ -77,7 +75,6 @@ inline Real* distances_to_points(Workspace& work, Batch batch, PointLists lists,
     for (int i = 0; i < kSquare / kLanes; ++i)
       store(distances + task.map * shape.pixels(), square.at(i * kLanes), sqrt(least[i]));
   });
-  return distances;
 }
 
 }  // namespace GEOSKEL_KERNELS

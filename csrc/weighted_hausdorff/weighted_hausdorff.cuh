@@ -1,12 +1,11 @@
 // The weighted Hausdorff distance: from the prediction to the target, plus from the target to the prediction.
 #pragma once
 
-#include "distance_transform/distance_transform.cuh"
 #include "weighted_hausdorff/first_term.cuh"
 #include "weighted_hausdorff/hard_minimum.cuh"
-#include "weighted_hausdorff/point_distances.cuh"
 #include "weighted_hausdorff/point_targets.cuh"
 #include "weighted_hausdorff/soft_minimum/soft_minimum.cuh"
+#include "weighted_hausdorff/target_distances.cuh"
 
 namespace GEOSKEL_KERNELS {
 
@@ -31,10 +30,8 @@ inline void add_weighted_hausdorff(Loss& loss, HausdorffOptions options, const R
   const RunSums run_sums = is_soft ? sum_runs(loss.work, batch, first, targets, -options.soft_min, eps) : RunSums{};
   {
     Workspace work(loss.call.device);
-    const int least_targets = first.fused_targets + 1;
     if (options.first != 0 && !distances)
-      distances = has_points ? distances_to_points(work, batch, targets, least_targets)
-                             : distances_to(work, loss.labels(), /*is_signed=*/false, least_targets);
+      distances = distances_to_targets(work, batch, targets, /*are_pixels=*/!has_points, first.fused_targets + 1);
     add_first_term(loss, batch, first, Real(options.first), distances, eps);
   }
 

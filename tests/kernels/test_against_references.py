@@ -94,12 +94,12 @@ def test_point_lists(loss, sides, device):
     assert_matches_reference(loss, device, torch.rand(2, 2, *sides), points, mask, spacing=spacing)
 
 
-@pytest.mark.parametrize("loss", ["whd-q1", "whd-q9", "geoskeleton"])
+@pytest.mark.parametrize("loss", ["whd", "whd-q1", "whd-q9", "geoskeleton"])
 @pytest.mark.parametrize("sides", [(35, 33), (3, 9, 13)], ids=str)
-def test_maps_on_either_side_of_the_few_target_limit(loss, sides, device):
-    counts = torch.tensor([32, 0, 33, 1])[:, None]
-    target = (torch.randperm(math.prod(sides)) < counts).view(4, 1, *sides)
-    options = {"soft_min": -2} if loss == "geoskeleton" else {}
+def test_maps_on_either_side_of_the_few_target_limits(loss, sides, device):
+    counts = torch.tensor([32, 0, 33, 1, 8, 9])[:, None]
+    target = (torch.randperm(math.prod(sides)) < counts).view(-1, 1, *sides)
+    options = {"spacing": (0.7, 2.0, 1.1)[: len(sides)]} | ({"soft_min": -2} if loss == "geoskeleton" else {})
     assert_matches_reference(loss, device, torch.randn(target.shape), target, activation="sigmoid", **options)
 
 
