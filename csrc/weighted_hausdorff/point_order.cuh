@@ -19,8 +19,10 @@ inline void sort_by_digit(const Device& device, int64_t maps, KeyedLists from, K
     const int64_t list = task.map * from.lists.capacity;
     const auto digit = [&](Span at) { return load<Int>(from.keys + list, at) >> shift & (kBlockTiles - 1); };
     Ints earlier{};
-    each_span_quickly(0, points.count,
-                      [&](Span at) { earlier = at.active() & (digit(at) < task.index) ? earlier + 1 : earlier; });
+    each_span_quickly(0, points.count, [&](Span at) {
+      const Mask is_earlier = at.active() & (digit(at) < task.index);
+      earlier = is_earlier ? earlier + 1 : earlier;
+    });
     Points sorted = to.lists.starting(task.map, lane_sum(earlier));
     each_span_quickly(0, points.count, [&](Span at) {
       const Mask chosen = at.active() & (digit(at) == task.index);
