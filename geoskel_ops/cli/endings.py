@@ -28,8 +28,9 @@ def exit_status(program: str, work: Callable[[], None], after_interrupt: str = "
     except ValueError as error:
         message = f"error: {error}"
     except (MemoryError, RuntimeError) as error:
-        # PyTorch's CPU allocator raises a plain RuntimeError.
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
+        # PyTorch's CPU allocator and our kernels raise a plain RuntimeError.
+        says_so = "allocate memory" in str(error) or "out of memory" in str(error)
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not says_so:
             raise
         message = f"error: out of memory. {after_no_memory}"
     finally:

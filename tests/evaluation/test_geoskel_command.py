@@ -95,6 +95,14 @@ def test_info_describes_the_native_libraries(geoskel):
     assert geoskel("info") == (0, native.describe() + "\n", "")
 
 
+def test_the_kernels_running_out_of_memory_leaves_no_traceback(geoskel, monkeypatch):
+    def fail():
+        raise RuntimeError("CPU out of memory in geoskel_ops; try fewer or smaller maps")
+
+    monkeypatch.setattr(native, "describe", fail)
+    assert geoskel("info") == (1, "", "geoskel: error: out of memory.\n")
+
+
 def closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)
