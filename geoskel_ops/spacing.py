@@ -48,6 +48,11 @@ def check_spacing(spacing: Any) -> Any:
     return values
 
 
+def spacing_as_numbers(spacing: Spacing) -> Any:
+    """For use on the host, where a tensor's values are checked too."""
+    return check_spacing(spacing.tolist() if isinstance(spacing, Tensor) else spacing)
+
+
 def resolve_spacing(spacing: Spacing, maps: Tensor, axes: int) -> Steps:
     if spacing is None:
         return UNIT_STEPS

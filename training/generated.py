@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from geoskel_ops.metrics.counting import thin_mask
 from training.datasets import Dataset, Sample
-from training.resizing import thin_mask
 
 # From 71 pixels a side, the skeleton protocol's tolerance of 1% of the diagonal reaches a neighbouring pixel.
 _GREY_SIDE, _COLOURED_SIDE = 64, 72

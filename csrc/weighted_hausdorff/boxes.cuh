@@ -8,6 +8,12 @@ namespace GEOSKEL_KERNELS {
 
 constexpr int kBoxed = 32;  // the bits of a word
 
+// Calls body(span) over one box's part of a list of `count`.
+template <class Body>
+__device__ inline void each_span_of_box(int box, int count, Body body) {
+  each_span(box * kBoxed, min((box + 1) * kBoxed, count), body);
+}
+
 // Each map's bounding boxes, counted in `lows`.
 struct Boxes {
   PointLists lows, highs;
@@ -36,7 +42,7 @@ inline Boxes enclose(Workspace& work, int64_t maps, Boxes inner, int typical) {
       const auto bound = [&](Real* PointLists::* axis) {
         const int64_t from = task.map * inner.lows.capacity, to = task.map * capacity + box;
         Reals low = reals(kInfinity), high = reals(-kInfinity);
-        each_span(box * kBoxed, min((box + 1) * kBoxed, count), [&](Span at) {
+        each_span_of_box(box, count, [&](Span at) {
           low = at.active() ? min(load(inner.lows.*axis + from, at), low) : low;
           high = at.active() ? max(load(inner.highs.*axis + from, at), high) : high;
         });

@@ -22,7 +22,7 @@ struct PointsNearSquare {
     const Points points = boxed.lists.of(map);
     BoxesInZone boxes(boxed, map, Zone::around({corner.z, corner.y + kHalf, corner.x + kHalf}, radius));
     for (int box; (box = boxes.next()) >= 0;)
-      each_span(box * kBoxed, min((box + 1) * kBoxed, points.count), [&](Span at) { body(at, points.load_span(at)); });
+      each_span_of_box(box, points.count, [&](Span at) { body(at, points.load_span(at)); });
   }
 
   // A squared distance within which each pixel has a point. The search widens from the points' likely spacing.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from geoskel_ops.arguments import Activation, Reduction, Target, check_options
-from geoskel_ops.spacing import Spacing, check_spacing
+from geoskel_ops.spacing import Spacing, spacing_as_numbers
 
 
 class Loss(nn.Module):
@@ -52,8 +52,7 @@ class DistanceLoss(Loss):
     """A loss that measures distances. A `spacing` given at the call takes the place of the constructor's."""
 
     def __init__(self, own: dict[str, Any], spacing: Spacing, /, **options: Any) -> None:
-        numbers = check_spacing(spacing.tolist() if isinstance(spacing, Tensor) else spacing)
-        super().__init__(own | {"spacing": numbers}, **options)
+        super().__init__(own | {"spacing": spacing_as_numbers(spacing)}, **options)
 
     def keywords(self, spacing: Spacing = None) -> dict[str, Any]:
         keywords = super().keywords()

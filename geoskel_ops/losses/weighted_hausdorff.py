@@ -26,8 +26,9 @@ def check_hausdorff(alpha: float, soft_min: float | None, eps: float) -> tuple[f
 
 def run_hausdorff(name: str, call: Call, soft_min: float | None, *own: float) -> Tensor:
     """A very flat or very steep mean magnifies float32's rounding, so it is computed in float64."""
-    is_extreme = soft_min is not None and soft_min != -math.inf and not -100 <= soft_min <= -0.1
-    return run_loss(name, call._replace(in_float64=bool(is_extreme)), *own)
+    if soft_min is not None and soft_min != -math.inf and not -100 <= soft_min <= -0.1:
+        call = call._replace(in_float64=True)
+    return run_loss(name, call, *own)
 
 
 def weighted_hausdorff_loss(

@@ -9,7 +9,7 @@ from scipy import ndimage, spatial
 
 from geoskel_ops import distance_transform
 from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
-from geoskel_ops.spacing import Spacing, check_spacing
+from geoskel_ops.spacing import Spacing, spacing_as_numbers
 
 # With fewer marked pixels than one in this many, k-d trees are faster than the distance transform.
 _SPARSE = 200
@@ -72,7 +72,7 @@ def nearest_distances(prediction: Map, truth: Map, spacing: Spacing = None, surf
 def _steps(spacing: Spacing, axes: int) -> list[float]:
     if spacing is None:
         return [1.0] * axes
-    steps = np.array(check_spacing(spacing.tolist() if isinstance(spacing, torch.Tensor) else spacing), np.float64)
+    steps = np.array(spacing_as_numbers(spacing), np.float64)
     if steps.shape not in ((), (axes,), (1, axes)):
         raise ValueError(f"spacing must have one value for each of the {axes} axes, but is {spacing!r}")
     return np.resize(steps, axes).tolist()

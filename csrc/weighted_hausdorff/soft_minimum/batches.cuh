@@ -51,7 +51,7 @@ struct Lists {
     for (int box = 0; box >= 0; batch.count = 0) {
       sync_lanes();
       while (batch.count < kLeastBatch && (box = boxes.next()) >= 0)
-        if (box % sharers == task.rank) each_span(box * kBoxed, min((box + 1) * kBoxed, all.count), pick);
+        if (box % sharers == task.rank) each_span_of_box(box, all.count, pick);
       sync_lanes();
       if (batch.count) body(View{batch, slot(3), slot(4)});
     }
