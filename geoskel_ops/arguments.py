@@ -27,8 +27,7 @@ ACTIVATIONS = (None, "sigmoid", "softmax")
 REDUCTIONS = ("none", "mean", "sum")
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
-_INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
-_READABLE = _FLOATS | _INTEGERS | {torch.bool}
+_READABLE = _FLOATS | {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
 
 
 class Options(TypedDict, total=False):
@@ -66,8 +65,9 @@ class Call(NamedTuple):
 
 
 def check_options(activation: Activation, reduction: Reduction, ignore_index: int | None) -> None:
-    check_choice("activation", activation, ACTIVATIONS)
-    check_choice("reduction", reduction, REDUCTIONS)
+    if activation not in ACTIVATIONS or reduction not in REDUCTIONS:
+        check_choice("activation", activation, ACTIVATIONS)
+        check_choice("reduction", reduction, REDUCTIONS)
     if ignore_index is not None and ignore_index != -100:
         check_whole("ignore_index", ignore_index, -(2**63), 2**63 - 1)
 
@@ -89,17 +89,12 @@ def _is_one_plane(tensor: Tensor, input: Tensor) -> bool:
     return tensor.shape == (batch, *sides) or tensor.shape == (batch, 1, *sides)
 
 
-def _pixel_target(target: Tensor, input: Tensor, channels: int) -> Tensor:
+def _pixel_target(target: Tensor, input: Tensor) -> Tensor:
+    """One plane for several channels is a class map, whose values the kernels check."""
     check_device("target", target, input)
-    target = readable(target)
-    if target.shape == input.shape:
-        return target
-    shapes = f"target has shape {tuple(target.shape)}, but input has {tuple(input.shape)}"
-    if not _is_one_plane(target, input):
-        raise ValueError(shapes)
-    if channels > 1 and target.dtype not in _INTEGERS:
-        raise ValueError(f"{shapes}. If it is a class map, it must have an integer dtype, not {target.dtype}")
-    return target
+    if target.shape != input.shape and not _is_one_plane(target, input):
+        raise ValueError(f"target has shape {tuple(target.shape)}, but input has {tuple(input.shape)}")
+    return readable(target)
 
 
 def _point_lists(target: Sequence[Tensor], input: Tensor, axes: int) -> list[Tensor]:
@@ -160,14 +155,15 @@ def prepare(
     if input.dtype not in _FLOATS:
         raise ValueError(f"input must be float32, float64, float16 or bfloat16, but has dtype {input.dtype}")
     check_options(activation, reduction, ignore_index)
-    channels = input.shape[1] if input.dim() > 3 else 1
+    shape = input.shape
+    channels = shape[1] if len(shape) > 3 else 1
     if channels < 2 and (activation == "softmax" or not include_background):
         option = "activation='softmax'" if activation == "softmax" else "include_background=False"
-        raise ValueError(f"{option} needs two or more channels, but input has shape {tuple(input.shape)}")
+        raise ValueError(f"{option} needs two or more channels, but input has shape {tuple(shape)}")
 
     pixels, points = None, []
     if isinstance(target, Tensor):
-        pixels = _pixel_target(target, input, channels)
+        pixels = _pixel_target(target, input)
     elif takes_points and isinstance(target, (list, tuple)):
         points = _point_lists(target, input, axes)
     else:

@@ -3,7 +3,9 @@
 The op returns the value and, if asked, its gradient. The backward pass is one more op, which scales that gradient.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -14,8 +16,22 @@ from geoskel_ops.arguments import ACTIVATIONS, REDUCTIONS, Call
 
 _SHARED = len(Call._fields)
 _SOFTMAX = ACTIVATIONS.index("softmax")
-# Whether the backward pass in progress has retain_graph=True. It is private to torch, so it may go away.
-_graph_is_kept = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
+
+
+def _private(path: str, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """A short cut that torch may drop in any release. `otherwise` is slower, and gives the same results."""
+    try:
+        found: Any = reduce(getattr, path.split("."), torch)
+    except AttributeError:
+        return otherwise
+    return found
+
+
+_without_autograd = _private("_C._AutoDispatchBelowAutograd", torch.no_grad)
+# Whether the backward pass in progress has retain_graph=True.
+_graph_is_kept = _private("_C._autograd._get_current_graph_task_keep_graph", lambda: True)
+# False where a vectorised Jacobian passes many tensors as one.
+_is_single = _private("_C._has_storage", lambda tensor: False)
 
 
 def _save(ctx: Any, call: Call, gradient: Tensor) -> None:
@@ -42,29 +58,37 @@ class _EagerLoss(torch.autograd.Function):
     """A short cut past the op's registered formula, whose handling of arguments takes longer than a small loss."""
 
     @staticmethod
-    def forward(ctx: Any, input: Tensor, op: Any, call: Call, own: tuple[float, ...]) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
+    def forward(ctx: Any, input: Tensor, work: tuple[Any, Call, tuple[float, ...]]) -> Any:
+        op, call, own = work
+        with _without_autograd():
             value, gradient = op(*call, True, *own)
         _save(ctx, call, gradient)
         return value
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        may_reuse = not torch.compiler.is_compiling() and not _graph_is_kept()
-        return _backward(ctx, upstream, may_reuse), None, None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        may_reuse = not torch.compiler.is_compiling() and not _graph_is_kept() and _is_single(upstream)
+        return _backward(ctx, upstream, may_reuse), None
 
 
-def _on_cpu(value: Any) -> Any:
+def _each_tensor(change: Callable[[Tensor], Tensor], value: Any) -> Any:
     if isinstance(value, list):
-        return [item.cpu() for item in value]
-    return value.cpu() if isinstance(value, Tensor) else value
+        return [change(item) for item in value]
+    return change(value) if isinstance(value, Tensor) else value
+
+
+def _refuse_transform(*_: Any) -> NoReturn:
+    raise RuntimeError(
+        "geoskel_ops' losses do not run under torch.vmap or torch.func's other transforms. Pass the whole batch: "
+        "reduction='none' gives each map's value, and torch.autograd.grad of their sum each map's gradient."
+    ) from None
 
 
 def run_loss(name: str, call: Call, *own: float) -> Tensor:
     """`own` are the arguments that the op takes after those of every loss."""
     input = call.input
     if not native.has_kernels(input):
-        return run_loss(name, Call(*map(_on_cpu, call)), *own).to(input.device)
+        return run_loss(name, Call(*(_each_tensor(Tensor.cpu, each) for each in call)), *own).to(input.device)
     if forward_ad.unpack_dual(input).tangent is not None:
         raise RuntimeError(
             "geoskel_ops' losses have no forward-mode derivative. Their twins in geoskel_ops.reference do."
@@ -72,13 +96,19 @@ def run_loss(name: str, call: Call, *own: float) -> Tensor:
     op = getattr(native.ops, name).default
     with_gradient = input.requires_grad and torch.is_grad_enabled()
     value: Tensor
-    if torch.compiler.is_compiling():
-        value = op(*call, with_gradient, *own)[0]
-        return value if with_gradient else value.detach()  # a target may require grad, but has none
-    if with_gradient:
-        value = _EagerLoss.apply(input, op, call, own)
+    is_traced = torch.jit.is_tracing()  # A trace is checked against a second one, made without gradients.
+    if is_traced or torch.compiler.is_compiling():
+        others = [_each_tensor(Tensor.detach, each) for each in call[1:]]  # A target may require grad, but has none.
+        value = op(input, *others, with_gradient or is_traced, *own)[0]
+    elif with_gradient:
+        try:
+            value = _EagerLoss.apply(input, (op, call, own))
+        except RuntimeError as error:
+            if "functorch" in str(error):  # torch's own refusal is advice for this file's author.
+                _refuse_transform()
+            raise
     else:
-        with torch._C._AutoDispatchBelowAutograd():
+        with _without_autograd():
             value = op(*call, False, *own)[0]
     return value
 
@@ -93,9 +123,11 @@ def _fake_loss(*arguments: Any) -> tuple[Tensor, Tensor]:
     return value, value.new_empty(shape if with_gradient else 0)
 
 
-def _set_up_formula(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    call = Call(*inputs[:_SHARED])
-    _save(ctx, call, output[1])
+def _set_up_formula(name: str, ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    call, (with_gradient, *own), gradient = Call(*inputs[:_SHARED]), inputs[_SHARED:], output[1]
+    if not with_gradient:  # The call was exported from an input that needed none.
+        gradient = getattr(native.ops, name).default(*call, True, *own)[1]
+    _save(ctx, call, gradient)
     ctx.mark_non_differentiable(output[1])
     # torch expects a list for each list of tensors, and counts an empty list as one.
     ctx.no_gradients = [[None] * len(each) if isinstance(each, list) else None for each in inputs[1:]]
@@ -108,7 +140,8 @@ def _formula(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Any, ...]:
 def register_loss(name: str) -> None:
     """Tells torch the shapes that a native loss op returns, and its derivative."""
     torch.library.register_fake(f"geoskel::{name}", _fake_loss)
-    torch.library.register_autograd(f"geoskel::{name}", _formula, setup_context=_set_up_formula)
+    torch.library.register_autograd(f"geoskel::{name}", _formula, setup_context=partial(_set_up_formula, name))
+    torch.library.register_vmap(f"geoskel::{name}", _refuse_transform)
 
 
 @torch.library.register_fake("geoskel::loss_backward")

@@ -1,7 +1,7 @@
 """Checks of single arguments. Each raises an error that names the argument and its value."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 
 import torch
@@ -9,6 +9,8 @@ from torch import Tensor
 
 LONGEST_SIDE = 2**20
 MOST_PIXELS = 2**28
+# A last axis this short, after sides this long, holds channels.
+_MOST_CHANNELS, _SHORTEST_SIDE = 4, 16
 
 
 def check_tensor(name: str, value: object) -> None:
@@ -22,9 +24,11 @@ def check_device(name: str, tensor: Tensor, input: Tensor) -> None:
 
 
 def constant_beside(name: str, values: Tensor, input: Tensor) -> Tensor:
-    """A small tensor of settings, on the input's device."""
+    """A small tensor of settings, on the device that computes `input`."""
     if values.requires_grad and torch.is_grad_enabled():
         raise ValueError(f"{name} requires grad, but gets none from geoskel_ops; pass {name}.detach()")
+    if not (input.is_cpu or input.is_cuda or input.is_meta):
+        return values.cpu()  # The input follows, and its own device, such as Apple's, may lack float64.
     is_upload = values.is_cpu and input.is_cuda
     if is_upload and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing():
         raise ValueError(f"{name} is on the host, which a CUDA graph cannot read; pass a tensor on {input.device}")
@@ -47,19 +51,34 @@ def check_whole(name: str, value: int, low: int, high: int) -> None:
         raise ValueError(f"{name} must be an integer from {low} to {high}, but is {value!r}")
 
 
+def check_channels_first(name: str, shape: Sequence[int], way_out: str) -> None:
+    """Refuses (H, W, C), (B, H, W, C) and (B, D, H, W, C), which would pass for many narrow maps."""
+    if len(shape) < 3 or shape[-1] > _MOST_CHANNELS:
+        return
+    if all(side >= _SHORTEST_SIDE for side in shape[0 if len(shape) == 3 else 1 : -1]):
+        raise ValueError(f"{name} has shape {tuple(shape)}, which looks like a channels-last layout; {way_out}")
+
+
 def check_maps(name: str, tensor: Tensor) -> int:
     """Returns the number of spatial axes."""
     check_tensor(name, tensor)
     shape = tensor.shape
-    if not 2 <= len(shape) <= 5:
+    rank = len(shape)
+    if not 2 <= rank <= 5:
         raise ValueError(
             f"{name} must have shape (H, W), (B, H, W), (B, C, H, W) or (B, C, D, H, W), but has {tuple(shape)}"
         )
-    depth = shape[2] if len(shape) == 5 else 1
-    height, width = shape[-2], shape[-1]
-    if not 0 < depth * height * width <= MOST_PIXELS or max(depth, height, width) > LONGEST_SIDE:
+    depth, height, width = shape[2] if rank == 5 else 1, shape[-2], shape[-1]
+    has_long_side = depth > LONGEST_SIDE or height > LONGEST_SIDE or width > LONGEST_SIDE
+    if has_long_side or not 0 < depth * height * width <= MOST_PIXELS:
         raise ValueError(
             f"{name} has shape {tuple(shape)}, but a map's sides must be from 1 to the limit of {LONGEST_SIDE:,}, "
             f"with at most {MOST_PIXELS:,} pixels in all"
         )
-    return 3 if len(shape) == 5 else 2
+    check_channels_first(
+        name,
+        shape,
+        "the channels go before the sides, as .movedim(-1, 1) puts a batch's and .movedim(-1, 0) one image's. "
+        "If the maps really are that narrow, transpose them",
+    )
+    return 3 if rank == 5 else 2

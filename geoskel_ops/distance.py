@@ -39,17 +39,18 @@ def distance_transform(
     """
     axes = check_maps("mask", mask)
     source = readable(mask if native.has_kernels(mask) else mask.cpu())
-    dtype = torch.float64 if mask.dtype == torch.float64 else torch.float32
+    is_double = mask.dtype == torch.float64
     # Beyond 2^24, float32 rounds squared distances: harmless in a distance, but it could pick the second nearest.
-    in_float64 = dtype == torch.float64 or (return_indices and sum(side * side for side in mask.shape[-axes:]) > 2**24)
+    is_large = return_indices and sum(side * side for side in mask.shape[-axes:]) > 2**24
     distances, indices = native.ops.distance_transform.default(
         source.detach() if source.requires_grad else source,
         *resolve_spacing(spacing, source, axes),
         bool(signed),
         bool(return_indices),
-        in_float64,
+        is_double or bool(is_large),
     )
-    distances = distances.to(mask.device, dtype)
+    # Narrowed before it moves, as the mask's device may lack float64.
+    distances = (distances if is_double else distances.float()).to(mask.device)
     return (distances, indices.to(mask.device)) if return_indices else distances
 
 

@@ -42,7 +42,8 @@ class SoftClDiceLoss(Loss):
     and otherwise to the first of them in memory. Against an empty target the whole prediction counts as its skeleton.
 
     Args:
-        iter_: rounds of erosion; at least the radius of the thickest structure, in pixels.
+        iter_: rounds of erosion. What they leave of the target counts as its skeleton, so centre lines are found only
+            in structures whose radius is at most about this many pixels.
         smooth_nr: added to the numerators of precision and recall.
         smooth_dr: added to their denominators.
         smooth: added to the denominator of the harmonic mean.

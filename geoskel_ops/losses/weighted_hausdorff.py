@@ -74,8 +74,8 @@ class WeightedHausdorffLoss(DistanceLoss):
 
     Args:
         alpha: the power of p in GeoSkeletonNet's second term. A soft minimum does not use it.
-        soft_min: None for GeoSkeletonNet's second term, which is almost flat once p > 0.032 and so only fine-tunes a
-            trained net. A negative exponent, usually -1 or -9, gives Ribera et al.'s, which can train one.
+        soft_min: None for GeoSkeletonNet's second term, which is almost flat once p > 0.032, so that a net trained on
+            it alone gives small probabilities. A negative exponent, usually -9 or -1, gives Ribera et al.'s.
         eps: keeps divisors and costs above zero.
         spacing: the pixel's size: a number or one for each axis. At the call it may also be (B, axes).
         options: the keywords of every loss; see `geoskel_ops.arguments.Options`.

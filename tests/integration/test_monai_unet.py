@@ -60,7 +60,7 @@ def test_each_loss_alone_trains_the_net(name, device):
         optimizer.zero_grad()
         with torch.autocast(device):
             logits = net(images)
-            loss = criterion(logits, labels.long())
+            loss = criterion(logits, labels)
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
@@ -80,7 +80,7 @@ def test_hausdorff_dt_gives_the_net_the_same_gradient_as_monais(device):
     logits = net(images)
 
     def gradient(criterion):
-        parts = torch.autograd.grad(criterion(logits, labels.long()), list(net.parameters()), retain_graph=True)
+        parts = torch.autograd.grad(criterion(logits, labels), list(net.parameters()), retain_graph=True)
         return torch.nn.utils.parameters_to_vector(parts)
 
     actual, expected = gradient(ours), gradient(theirs)

@@ -3,12 +3,13 @@
 import ctypes
 import math
 
+import numpy as np
 import pytest
 import torch
 from cases import LOSSES, blobs, each_loss, function, value_and_gradient
 
 import geoskel_ops
-from geoskel_ops import checks, distance_transform, functional
+from geoskel_ops import checks, distance_transform, functional, reference, thin
 
 
 def expect_fault(backend, capfd, message, call):
@@ -131,10 +132,36 @@ def test_second_derivative_raises(loss, real_device):
         torch.autograd.grad(function(loss)(input, blobs(5, 7).to(real_device)), input, create_graph=True)
 
 
-@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.grad, torch.func.hessian])
-def test_function_transforms_raise(transform):
-    with pytest.raises(RuntimeError, match=r"forward-mode|functorch"):
-        transform(lambda input: function("gwc")(input, torch.eye(3)))(torch.rand(3, 3))
+@pytest.mark.parametrize("transform", ["vmap", "grad", "jacrev", "jacfwd", "hessian"])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_function_transforms_are_refused(transform, requires_grad):
+    transformed = getattr(torch.func, transform)(lambda input: function("gwc")(input, torch.ones(input.shape)))
+    with pytest.raises(RuntimeError, match=r"^geoskel_ops' losses .*(forward-mode|torch\.vmap)"):
+        transformed(torch.rand(2, 3, 3, requires_grad=requires_grad))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_vmap_over_targets_is_refused(requires_grad):
+    input = torch.rand(3, 3, requires_grad=requires_grad)
+    with pytest.raises(RuntimeError, match="Pass the whole batch"):
+        torch.vmap(function("gwc"), (None, 0))(input, torch.ones(2, 3, 3))
+
+
+@pytest.mark.parametrize(
+    "shape", [(2, 16, 20, 1), (1, 20, 16, 2), (2, 16, 16, 3), (2, 16, 20, 4), (16, 20, 3), (1, 16, 16, 20, 1)], ids=str
+)
+def test_channels_at_the_end_are_refused(shape):
+    losses = [function(loss, module) for loss in LOSSES for module in (functional, reference)]
+    calls = [lambda x, loss=loss: loss(x, x) for loss in losses]
+    for call in (*calls, distance_transform, reference.distance_transform, thin):
+        with pytest.raises(ValueError, match="channels-last"):
+            call(torch.ones(shape))
+
+
+@pytest.mark.parametrize("shape", [(40, 1), (15, 40, 1), (20, 3, 40, 1), (1, 16, 16, 5), (1, 2, 16, 16, 3)], ids=str)
+def test_narrow_maps_are_not_taken_for_channels(shape):
+    input, target = torch.rand(shape), blobs(*shape)
+    torch.testing.assert_close(functional.boundary_loss(input, target), functional.boundary_loss(input.mT, target.mT))
 
 
 @pytest.mark.parametrize(("loss", "options"), [("hausdorff-dt", {"alpha": 50}), ("gwc", {"gamma": 50})])
@@ -155,7 +182,6 @@ IMAGES = torch.rand(2, 3, 4, 5)
         ({"input": torch.rand(2, 3, 0, 5)}, "sides must be from 1"),
         ({"target": IMAGES.numpy()}, "target must be a tensor"),
         ({"target": IMAGES[..., :4]}, r"target has shape \(2, 3, 4, 4\), but input has \(2, 3, 4, 5\)"),
-        ({"target": IMAGES[:, 0]}, "class map.*integer dtype"),
         ({"target": IMAGES.to("meta")}, "target is on device meta"),
         ({"target": [torch.zeros(1, 2)] * 2}, "2 point lists.*6 maps"),
         ({"target": [torch.zeros(1, 3)] * 6}, r"target\[0\] must have shape \(M, 2\)"),
@@ -172,6 +198,12 @@ IMAGES = torch.rand(2, 3, 4, 5)
         ({"spacing": (1, 2, 3)}, r"spacing.*2 axes.*\(1, 2, 3\)"),
         ({"spacing": "1"}, "spacing.*'1'"),
         ({"spacing": [[1, 2], [1]]}, "spacing"),
+        ({"spacing": []}, "spacing"),
+        ({"spacing": [np.ones(2), np.zeros(2)]}, "spacing.*between 1e-9"),
+        ({"spacing": [torch.ones(2), torch.ones(3)]}, "spacing.*rows of one length"),
+        ({"spacing": [torch.tensor(1), "1"]}, "spacing.*numbers"),
+        ({"spacing": [torch.ones(3)] * 2}, r"spacing.*a row for each sample.*\(2, 3\)"),
+        ({"spacing": [1, torch.ones((), requires_grad=True)]}, "spacing requires grad"),
         ({"spacing": torch.ones(3, 2)}, r"spacing.*\(3, 2\)"),
         ({"input": IMAGES[:, :1], "target": IMAGES[:, :1], "activation": "softmax"}, "softmax.*two or more channels"),
         ({"input": IMAGES[0], "target": IMAGES[0], "include_background": False}, "include_background.*two or more"),

@@ -1,17 +1,24 @@
 """The losses within torch's machinery: Modules, autograd, autocast, torch.compile, threads and CUDA graphs."""
 
+import collections
 import copy
+import io
 import pickle
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from cases import LOSSES, blobs, each_loss, function, value_and_gradient
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import geoskel_ops
-from geoskel_ops import distance_transform, functional, native, thin
+from geoskel_ops import autograd, distance_transform, functional, native, reference, thin
+from geoskel_ops.arguments import prepare
+from geoskel_ops.losses import geometric_cross_entropy
 
 MODULES = {
     getattr(geoskel_ops, name).function.__name__: getattr(geoskel_ops, name)
@@ -53,6 +60,54 @@ def test_spacing_at_the_call_wins():
         input, target, spacing=5
     )
     torch.testing.assert_close(sum(criterion.terms(input, target)), criterion(input, target))
+
+
+SPACINGS = {
+    "arrays": lambda rows: [np.array(row) for row in rows],
+    "tensors": lambda rows: list(torch.tensor(rows)),
+    "rows of 0-d tensors": lambda rows: [tuple(row) for row in torch.tensor(rows)],
+    "0-d tensors": lambda rows: tuple(torch.tensor(rows[0])),
+    "0-d arrays": lambda rows: [np.array(step) for step in rows[0]],
+    "NumPy's numbers": lambda rows: tuple(np.float32(rows[0])),
+    "an integer tensor and a number": lambda rows: (torch.tensor(int(rows[0][0])), rows[0][1]),
+    "another sequence": lambda rows: collections.deque(rows[0]),
+}
+
+
+@pytest.mark.parametrize("form", SPACINGS)
+def test_every_form_of_spacing(form, real_device):
+    input, target = pair(real_device, 3, 6, 7)
+    rows = [[3.0, 0.5], [1.0, 2.0], [4.0, 0.25]]
+    spacing = SPACINGS[form](rows)
+    plain = rows if form in ("arrays", "tensors", "rows of 0-d tensors") else rows[0]
+    expected = reference.boundary_loss(input, target, spacing=plain)
+    torch.testing.assert_close(module("boundary")(input, target, spacing=spacing), expected)
+    torch.testing.assert_close(module("boundary", spacing=spacing)(input, target), expected)
+    torch.testing.assert_close(
+        distance_transform(target, spacing=spacing), reference.distance_transform(target, spacing=plain)
+    )
+
+
+def test_a_spacing_of_tensors_is_never_read_on_the_host():
+    input = torch.empty(2, 6, 7, device="meta")
+    assert module("boundary")(input, input, spacing=list(torch.ones(2, 2, device="meta"))).is_meta
+
+
+@each_loss
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.bfloat16], ids=str)
+def test_a_class_map_may_be_floating(loss, dtype, real_device):
+    logits, classes = torch.randn(2, 3, 6, 7, device=real_device), torch.randint(3, (2, 1, 6, 7), device=real_device)
+    classes[:, :, 0] = 255
+    options = {"activation": "softmax", "ignore_index": 255}
+    expected = value_and_gradient(function(loss), logits, classes, **options)
+    for target in (classes.to(dtype), classes[:, 0].to(dtype)):
+        assert_same_bits(value_and_gradient(function(loss), logits, target, **options), expected)
+
+
+def test_a_bool_class_map_has_two_classes():
+    logits, target = pair("cpu", 2, 2, 6, 7)
+    criterion = module("boundary", activation="softmax")
+    assert criterion(logits, target[:, 1]) == criterion(logits, torch.stack([~target[:, 1], target[:, 1]], 1))
 
 
 @each_loss
@@ -107,6 +162,72 @@ def test_backward_through_a_kept_graph(device):
     for retain_graph in (True, True, False):
         value.backward(retain_graph=retain_graph)
     torch.testing.assert_close(input.grad, 3 * once)
+
+
+@pytest.mark.parametrize("activation", [None, "softmax"])
+def test_vectorised_jacobians(activation, real_device):
+    input, target = pair(real_device, 2, 2, 6, 7)
+    options = {"activation": activation, "reduction": "none"}
+    expected = torch.autograd.functional.jacobian(lambda x: function("gwc", reference)(x, target, **options), input)
+    criterion = module("gwc", **options)
+    jacobian = torch.autograd.functional.jacobian(lambda x: criterion(x, target), input, vectorize=True)
+    torch.testing.assert_close(jacobian, expected, rtol=1e-4, atol=1e-5)
+
+    value = criterion(input.requires_grad_(), target)
+    upstreams = torch.eye(4, device=real_device).view(4, 2, 2)
+    (rows,) = torch.vmap(lambda upstream: torch.autograd.grad(value, input, upstream))(upstreams)
+    assert_same_bits(rows, jacobian.flatten(0, 1))
+
+
+@pytest.mark.parametrize("op", [distance_transform, thin])
+def test_mask_ops_under_vmap(op):
+    masks = blobs(3, 2, 6, 7)
+    assert_same_bits(torch.vmap(op, 1, 1)(masks), op(masks))
+
+
+def traced_and_reloaded(criterion, example):
+    file = io.BytesIO()
+    torch.jit.save(torch.jit.trace(criterion, example), file)
+    file.seek(0)
+    return torch.jit.load(file)
+
+
+RECORDERS = {
+    "trace": traced_and_reloaded,
+    "export": lambda criterion, example: torch.export.export(criterion, example).module(),
+    "strict export": lambda criterion, example: torch.export.export(criterion, example, strict=True).module(),
+    "make_fx": lambda criterion, example: make_fx(criterion)(*example),
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
+@pytest.mark.parametrize("recorder", RECORDERS)
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_recorded_module_has_its_gradient(recorder, requires_grad, real_device):
+    criterion = module("geoskeleton", activation="sigmoid", spacing=(2, 3), weight=[1.0, 2.0]).to(real_device)
+    example, fresh = pair(real_device, 2, 2, 6, 7), pair(real_device, 2, 2, 6, 7)
+    example[0].requires_grad_(requires_grad)
+    recorded = RECORDERS[recorder](criterion, example)
+    assert_same_bits(value_and_gradient(recorded, *fresh), value_and_gradient(criterion, *fresh))
+    assert_same_bits(recorded(*fresh), criterion(*fresh))
+
+
+def test_a_compiled_loss_gives_the_target_no_gradient():
+    input, target = pair("cpu", 2, 6, 7)
+    compiled = torch.compile(module("gwc"), fullgraph=True, backend="aot_eager")
+    assert not compiled(input, target.float().requires_grad_()).requires_grad
+
+
+def test_torchs_private_calls_may_go_away(monkeypatch):
+    input, target = pair("cpu", 2, 6, 7)
+    expected = value_and_gradient(function("gwc"), input, target)
+    with monkeypatch.context() as patch:
+        patch.delattr(torch, "_C")
+        patch.setattr(torch.library, "register_fake", lambda name: lambda fake: fake)
+        without = runpy.run_path(autograd.__file__)["run_loss"]
+    monkeypatch.setattr(geometric_cross_entropy, "run_loss", without)
+    assert_same_bits(value_and_gradient(function("gwc"), input, target), expected)
+    assert not function("gwc")(input, target.float().requires_grad_()).requires_grad
 
 
 def test_activation_checkpointing(real_device):
@@ -204,6 +325,14 @@ def test_devices_without_kernels_use_the_cpu(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(native, "has_kernels", lambda _, answers=answers: next(answers, True))
             assert_same_bits(call(), expected)
+
+
+def test_no_float64_goes_to_a_device_that_lacks_it():
+    with FakeTensorMode():
+        input = torch.empty(2, 2, 6, 7, device="mps")
+        call = prepare(input, input, None, [[1, 2], [3, 4]], weight=[1, 2])
+    assert call.weight.is_cpu
+    assert call.spacings.is_cpu
 
 
 class CallRecorder(torch.utils._python_dispatch.TorchDispatchMode):
