@@ -2,7 +2,6 @@
 
 import math
 
-import _geoskel_matching as matching
 import numpy as np
 import torch
 
@@ -16,6 +15,9 @@ def count_matches(
     prediction: Map, truth: Map, thresholds: np.ndarray, *, skeleton: bool, tolerance: float, suppress: bool
 ) -> Counts:
     """`truth` is (H, W) or (annotators, H, W). `skeleton` adds the steps that BSDS's protocol lacks."""
+    # The matcher is the one binary that is tied to a Python version. All else runs from a wheel built for another.
+    import _geoskel_matching as matching
+
     strength = to_probabilities(prediction)
     annotations = to_label(truth, max_axes=3)
     require_same_size(strength.shape, annotations.shape[-2:])
@@ -36,7 +38,11 @@ def count_matches(
         if area == previous_area:  # The masks are nested, so this is the same mask again.
             counts[row] = counts[row - 1]
         else:
-            counts[row] = _count(matching.PixelSet(thin_mask(mask), drop_isolated=skeleton), truths, radius)
+            predicted = matching.PixelSet(thin_mask(mask), drop_isolated=skeleton)
+            # Which pixels are matched, and not just how many, matters only when annotators are pooled.
+            matched = np.array([matching.match(predicted, each, radius, len(truths) > 1) for each in truths]) >= 0
+            matched_true, matched_predicted = np.count_nonzero(matched), np.count_nonzero(matched.any(axis=0))
+            counts[row] = matched_true, sum(map(len, truths)), matched_predicted, len(predicted)
         previous_area = area
     return Counts(*counts.T)
 
@@ -54,10 +60,3 @@ def _to_float32(thresholds: np.ndarray) -> np.ndarray:
 
 def thin_mask(masks: np.ndarray) -> np.ndarray:
     return thin(torch.from_numpy(masks)).numpy()
-
-
-def _count(predicted: matching.PixelSet, truths: list[matching.PixelSet], radius: float) -> tuple[int, ...]:
-    # Which pixels are matched, and not just how many, matters only when annotators are pooled.
-    matched = np.array([matching.match(predicted, truth, radius, len(truths) > 1) for truth in truths]) >= 0
-    matched_true, matched_predicted = np.count_nonzero(matched), np.count_nonzero(matched.any(axis=0))
-    return int(matched_true), sum(map(len, truths)), int(matched_predicted), len(predicted)

@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage, spatial
 
 from geoskel_ops import distance_transform
-from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
+from geoskel_ops.metrics.inputs import Map, bounding_box, has_volume_shape, to_masks
 from geoskel_ops.spacing import Spacing, spacing_as_numbers
 
 # With fewer marked pixels than one in this many, k-d trees are faster than the distance transform.
@@ -42,8 +42,9 @@ def hausdorff_distance(
 ) -> float:
     """The larger of the two directed distances, each the maximum or the given percentile (0 to 100).
 
-    The inputs are one (H, W) map or one (D, H, W) volume each. `surface` measures between the masks'
-    outlines, as MONAI does. The result is 0 if both masks are empty, and infinite if one is.
+    The inputs are one (H, W) map or one (D, H, W) volume each. A single slice is a volume if it has three
+    spacings or the shape (1, 1, 1, H, W). `surface` measures between the masks' outlines, as MONAI does.
+    The result is 0 if both masks are empty, and infinite if one is.
     """
     if percentile is not None and not 0 <= percentile <= 100:
         raise ValueError(f"percentile must be from 0 to 100, not {percentile}")
@@ -51,13 +52,18 @@ def hausdorff_distance(
 
 
 def average_hausdorff_distance(prediction: Map, truth: Map, spacing: Spacing = None, *, surface: bool = False) -> float:
-    """The sum of the two mean nearest-pixel distances, which the weighted Hausdorff loss relaxes."""
+    """The sum of the two mean nearest-pixel distances, which the weighted Hausdorff loss relaxes.
+
+    With `surface` it is about twice MONAI's symmetric average surface distance, which is one mean over both outlines.
+    """
     return nearest_distances(prediction, truth, spacing, surface).average_hausdorff()
 
 
 def nearest_distances(prediction: Map, truth: Map, spacing: Spacing = None, surface: bool = False) -> NearestDistances:
-    masks = to_masks(prediction, truth, max_axes=3)
-    steps = _steps(spacing, masks[0].ndim)
+    given = np.array(1.0 if spacing is None else spacing_as_numbers(spacing), np.float64)
+    is_volume = given.shape[-1:] == (3,) or has_volume_shape(prediction, truth)
+    masks = to_masks(prediction, truth, 3, is_volume)
+    steps = _steps(given, masks[0].ndim)
     occupied = [mask.any() for mask in masks]
     if not all(occupied):
         distance = np.array([math.inf if any(occupied) else 0.0])
@@ -69,13 +75,12 @@ def nearest_distances(prediction: Map, truth: Map, spacing: Spacing = None, surf
     return searched or _read_transforms(predicted, true, steps)
 
 
-def _steps(spacing: Spacing, axes: int) -> list[float]:
-    if spacing is None:
-        return [1.0] * axes
-    steps = np.array(spacing_as_numbers(spacing), np.float64)
-    if steps.shape not in ((), (axes,), (1, axes)):
-        raise ValueError(f"spacing must have one value for each of the {axes} axes, but is {spacing!r}")
-    return np.resize(steps, axes).tolist()
+def _steps(spacing: np.ndarray, axes: int) -> list[float]:
+    if spacing.ndim == 0:
+        return [spacing.item()] * axes
+    if spacing.shape not in ((axes,), (1, axes)):
+        raise ValueError(f"spacing must have one value for each of the {axes} axes, but is {spacing.tolist()}")
+    return spacing.ravel().tolist()
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:

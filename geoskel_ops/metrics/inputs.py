@@ -3,27 +3,37 @@
 import numpy as np
 import torch
 
-from geoskel_ops.checks import LONGEST_SIDE
+from geoskel_ops.checks import LONGEST_SIDE, check_channels_first
 from geoskel_ops.grey_levels import is_mask, to_unit_range, white_level
 
 Map = np.ndarray | torch.Tensor
 Box = tuple[slice, ...]
 
 MAX_PIXELS = 8192 * 8192
+_VOID = 255
 
 
-def to_array(values: Map, role: str, max_axes: int = 2) -> np.ndarray:
-    """The map on the CPU, without the batch and channel axes of size 1 that a network leaves in front."""
+def to_array(values: Map, role: str, max_axes: int = 2, is_volume: bool = False) -> np.ndarray:
+    """The map on the CPU, without the batch and channel axes of size 1 that a network leaves in front.
+
+    A volume keeps its three axes, even if it is one slice deep.
+    """
     if isinstance(values, torch.Tensor):
         # NumPy lacks bfloat16, and is slow in float16.
         values = (values.float() if values.dtype in (torch.bfloat16, torch.float16) else values).numpy(force=True)
     array = np.asarray(values)
     if array.dtype.kind not in "buif":
         raise ValueError(f"the {role} must hold numbers, not {array.dtype}")
-    while array.ndim > 2 and len(array) == 1:
+    shape = array.shape
+    if len(shape) > 2 and not is_volume:
+        way_out = "pass one channel, as in [..., 0], or a volume as (1, 1, D, H, W) where one is taken"
+        check_channels_first(f"the {role}", shape, way_out)
+        if len(shape) == 5:
+            raise ValueError(f"the {role} must be a 2-D map, but has the shape of a volume, {shape}")
+    while array.ndim > (3 if is_volume else 2) and len(array) == 1:
         array = array[0]
-    if not 2 <= array.ndim <= max_axes or array.size == 0:
-        raise ValueError(f"the {role} must be one map, but its shape is {array.shape}")
+    if not 2 <= array.ndim <= (3 if is_volume else max_axes) or array.size == 0:
+        raise ValueError(f"the {role} must be one map, but its shape is {shape}")
     height, width = array.shape[-2:]
     if height * width > MAX_PIXELS or max(height, width) > LONGEST_SIDE:
         limit = f"{MAX_PIXELS:,} pixels and {LONGEST_SIDE:,} a side"
@@ -36,19 +46,32 @@ def to_probabilities(prediction: Map) -> np.ndarray:
     return to_unit_range(array, _white_of(array))
 
 
-def to_label(truth: Map, max_axes: int = 2) -> np.ndarray:
+def to_label(truth: Map, max_axes: int = 2, is_volume: bool = False) -> np.ndarray:
     """Bool. It may be the caller's own array, whose bytes need not be 0 and 1: Pillow's are 0 and 255."""
-    array = to_array(truth, "truth", max_axes)
-    if array.dtype.kind in "if" and not array.min() >= 0:
-        raise ValueError("the truth cannot hold negative values or NaN")
-    return array if array.dtype.kind == "b" else array != 0
+    array = to_array(truth, "truth", max_axes, is_volume)
+    if array.dtype.kind == "b":
+        return array
+    # Bytes can be wrong only as 0, 1 and 255, which as signed ones peak at 1.
+    if array.dtype == np.uint8 and (array.view(np.int8).max() != 1 or array.max() != _VOID):
+        return array.view(bool)
+    marked = array != 0
+    level = array.flat[marked.argmax()]
+    if not (level >= 1 and np.count_nonzero(array == level) == np.count_nonzero(marked)):
+        _check_levels(array[marked])
+    return marked
 
 
-def to_masks(prediction: Map, truth: Map, max_axes: int = 2) -> tuple[np.ndarray, np.ndarray]:
+def to_masks(prediction: Map, truth: Map, max_axes: int = 2, is_volume: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Both maps as bool: the prediction cut at one half, the truth wherever it is not zero."""
-    predicted, true = _cut_at_half(to_array(prediction, "prediction", max_axes)), to_label(truth, max_axes)
+    predicted = _cut_at_half(to_array(prediction, "prediction", max_axes, is_volume))
+    true = to_label(truth, max_axes, is_volume)
     require_same_size(predicted.shape, true.shape)
     return predicted, true
+
+
+def has_volume_shape(prediction: Map, truth: Map) -> bool:
+    """Whether either is (B, C, D, H, W)."""
+    return getattr(prediction, "ndim", 0) == 5 or getattr(truth, "ndim", 0) == 5
 
 
 def bounding_box(mask: np.ndarray) -> Box:
@@ -64,6 +87,25 @@ def bounding_box(mask: np.ndarray) -> Box:
 def require_same_size(predicted: tuple[int, ...], true: tuple[int, ...]) -> None:
     if predicted != true:
         raise ValueError(f"the prediction's shape is {predicted} but the truth's is {true}")
+
+
+def _check_levels(levels: np.ndarray) -> None:
+    """`levels` are a truth's values other than zero."""
+    if levels.size == 0:
+        return
+    least = levels.min()
+    if not least > 0:
+        raise ValueError("the truth cannot hold negative values or NaN")
+    if least < 1:
+        raise ValueError(
+            f"the truth has values between 0 and 1, such as {least!s}; pass `truth > 0` for a faint or resized mask, "
+            "or `truth > 0.5` for a soft label"
+        )
+    if least == 1 and levels.max() == _VOID and ((levels == 1) | (levels == _VOID)).all():
+        raise ValueError(
+            "the truth holds 0, 1 and 255, where 255 usually marks void pixels; to leave them out, pass `truth == 1` "
+            "and `prediction * (truth != 255)`, or to count them as marked, `truth > 0`"
+        )
 
 
 def _cut_at_half(prediction: np.ndarray) -> np.ndarray:

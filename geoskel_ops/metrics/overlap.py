@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from geoskel_ops.metrics.correlation import count_in_frame, count_shared
-from geoskel_ops.metrics.inputs import Map, bounding_box, to_masks
+from geoskel_ops.metrics.inputs import Map, bounding_box, has_volume_shape, to_masks
 
 MAX_SHIFT = 50
 
 
 def f1_score(prediction: Map, truth: Map) -> float:
-    """F1 of the exact pixel overlap. Two empty maps score 1."""
-    predicted, true = to_masks(prediction, truth)
+    """F1 of the exact pixel overlap, of one map or one (1, 1, D, H, W) volume. Two empty maps score 1."""
+    predicted, true = to_masks(prediction, truth, is_volume=has_volume_shape(prediction, truth))
     marked = np.count_nonzero(predicted) + np.count_nonzero(true)
     return float(2 * np.count_nonzero(predicted & true) / marked) if marked else 1.0
 

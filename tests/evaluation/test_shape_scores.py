@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -116,6 +117,9 @@ def test_surface_distances_equal_monai(shape):
     predicted[..., :6] = False
     expected = monai_metrics.compute_hausdorff_distance(predicted, true, include_background=True, percentile=95)
     assert metrics.hausdorff_distance(predicted, true, 95, surface=True) == pytest.approx(expected.item())
+    one_way = partial(monai_metrics.compute_average_surface_distance, include_background=True)
+    expected = one_way(predicted, true) + one_way(true, predicted)
+    assert metrics.average_hausdorff_distance(predicted, true, surface=True) == pytest.approx(expected.item())
 
 
 def test_empty_maps():
@@ -188,6 +192,79 @@ def test_bad_maps_are_refused(prediction, truth, message):
         metrics.f1_score(prediction, truth)
 
 
+EVERY_METRIC = [
+    metrics.f1_score,
+    metrics.m_ccorr,
+    metrics.hausdorff_distance,
+    metrics.average_hausdorff_distance,
+    *(lambda *pair, protocol=protocol: metrics.evaluate([pair], protocol, 3) for protocol in metrics.PROTOCOLS),
+]
+BOTH_WAYS_OUT = r"truth > 0` for a faint or resized mask.*truth > 0\.5` for a soft label"
+WITH_VOID = line(5) + 255 * line(0)
+
+
+@pytest.mark.parametrize(
+    ("truth", "message"),
+    [
+        (0.9 * line(5) + 0.05, BOTH_WAYS_OUT),
+        (torch.tensor(line(5)) / 255, BOTH_WAYS_OUT),
+        (line(5) + 0.999 * line(70), BOTH_WAYS_OUT),
+        (torch.tensor(7 * line(5) + 0.5 * line(70)).bfloat16(), BOTH_WAYS_OUT),
+        (line(5) + 1e-40 * line(70).astype(np.float32), BOTH_WAYS_OUT),
+        (1 * line(5) - line(70), "negative"),
+        *((WITH_VOID.astype(dtype), "0, 1 and 255.*void") for dtype in (np.uint8, np.uint16, np.int64, np.float32)),
+        (WITH_VOID[::-1].astype(np.uint8), "void"),
+    ],
+)
+def test_every_metric_refuses_an_ambiguous_truth(truth, message):
+    for metric in EVERY_METRIC:
+        with pytest.raises(ValueError, match=message):
+            metric(line(5), truth)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
+@pytest.mark.parametrize("levels", [[0], [1], [2], [255], [1, 2], [1, 200], [1, 200, 255], [1, 7, 255], [2, 128]])
+def test_masks_and_radii_of_any_levels_score_as_their_marks(levels, dtype):
+    predicted, true = random_pair((20, 30))
+    truth = (true * np.resize(levels, true.shape)).astype(dtype)
+    for metric in (*EVERY_METRIC, lambda *pair: metrics.hausdorff_distance(*pair, surface=True)):
+        assert metric(predicted, truth) == metric(predicted, truth != 0)
+
+
+@pytest.mark.parametrize("shape", [(20, 30, 1), (20, 30, 3), (1, 20, 30, 1), (2, 20, 30, 3)], ids=str)
+def test_every_metric_refuses_channels_at_the_end(shape):
+    image, plane = np.ones(shape, bool), np.ones((20, 30), bool)
+    for metric, pair in itertools.product(EVERY_METRIC, [(image, image), (plane, image)]):
+        with pytest.raises(ValueError, match="channels-last"):
+            metric(*pair)
+    with pytest.raises(ValueError, match="channels-last"):
+        metrics.suppress_non_maxima(image)
+
+
+@pytest.mark.parametrize("shape", [(1, 20, 30), (20, 1, 30), (20, 30, 1), (20, 30, 3), (1, 1, 30)], ids=str)
+def test_three_spacings_or_five_axes_make_a_volume(shape):
+    predicted, true = random_pair(shape)
+    for spacing, front in [((3, 0.5, 2), ()), ((3, 0.5, 2), (None,)), ([[3, 0.5, 2]], (None, None)), (2, (None, None))]:
+        distances = cdist(*(np.argwhere(mask) * np.array(spacing) for mask in (predicted, true)))
+        expected = distances.min(0).mean() + distances.min(1).mean()
+        assert metrics.average_hausdorff_distance(predicted[front], true[front], spacing) == pytest.approx(expected)
+    assert metrics.f1_score(predicted[None, None], true[None, None]) == metrics.f1_score(
+        predicted.reshape(1, -1), true.reshape(1, -1)
+    )
+
+
+def test_a_volume_of_one_slice_is_all_surface():
+    full = np.ones((1, 1, 1, 11, 11), bool)
+    holed = full.copy()
+    holed[..., 5, 5] = False
+    assert metrics.hausdorff_distance(holed, full, surface=True) == 1
+    assert metrics.hausdorff_distance(holed[0, 0], full[0, 0], spacing=(1, 1, 1), surface=True) == 1
+    assert metrics.hausdorff_distance(holed[0], full[0], surface=True) == 4  # a map, from the hole's rim to the edge
+    for metric in (metrics.m_ccorr, lambda *pair: metrics.evaluate([pair], "skeleton")):
+        with pytest.raises(ValueError, match="shape of a volume"):
+            metric(holed, full)
+
+
 def test_a_percentile_out_of_range_is_refused():
     with pytest.raises(ValueError, match="percentile"):
         metrics.hausdorff_distance(line(5), line(5), 101)
@@ -197,9 +274,10 @@ def test_a_percentile_out_of_range_is_refused():
 def test_every_form_of_spacing_is_read_or_refused(density):
     pair = random_pair((60, 50), density)
     expected = metrics.average_hausdorff_distance(*pair, (3, 0.5))
-    for spacing in ([[3, 0.5]], np.array([3, 0.5]), torch.tensor([3, 0.5]), torch.tensor([[3, 0.5]])):
+    array, tensor = np.array([3, 0.5]), torch.tensor([3, 0.5])
+    for spacing in ([[3, 0.5]], array, [array], tensor, tensor[None], [tensor], tuple(tensor)):
         assert metrics.average_hausdorff_distance(*pair, spacing) == expected
-    for spacing in (0, [1], (1, 1, 1), [[1, 1], [1, 1]], torch.tensor([1, -1]), "1"):
+    for spacing in (0, [1], (1, 1, 1), [[1, 1], [1, 1]], torch.tensor([1, -1]), tuple(-tensor), "1"):
         with pytest.raises(ValueError, match="spacing"):
             metrics.hausdorff_distance(*pair, spacing=spacing)
 
