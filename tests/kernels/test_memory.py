@@ -16,9 +16,11 @@ def peak_and_kept(work, device):
     gc.collect()  # An earlier test's garbage would count as memory given back.
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
+        # What was asked for: the allocator may hand out a block that is up to 1 MiB larger.
+        before = torch.cuda.memory_stats()["requested_bytes.all.current"]
         work()
-        return torch.cuda.max_memory_allocated() - before, torch.cuda.memory_allocated() - before
+        after = torch.cuda.memory_stats()
+        return after["requested_bytes.all.peak"] - before, after["requested_bytes.all.current"] - before
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
     events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]

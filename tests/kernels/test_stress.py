@@ -24,7 +24,19 @@ def process_bytes(kind):
 
 def zeros(shape, dtype, device):
     """On the CPU, NumPy's zeros take no memory until they are written."""
-    return torch.from_numpy(np.zeros(shape, dtype)).to(device)
+    unwritten = torch.from_numpy(np.zeros(shape, dtype))
+    return unwritten if device == "cpu" else torch.zeros_like(unwritten, device=device)
+
+
+@contextmanager
+def skipping_on_a_small_gpu():
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("CUDA out of memory."):
+            raise
+        torch.cuda.synchronize()  # An earlier kernel's fault must fail the test, and not pass for a shortage.
+        pytest.skip("this GPU is too small")
 
 
 @contextmanager
@@ -74,12 +86,14 @@ def as_last_map(map):
 
 
 @pytest.mark.parametrize("op", [distance_transform, thin])
+@skipping_on_a_small_gpu()
 def test_mask_ops_past_two_billion_elements(op, real_device):
     mask = blobs(*PAST_INT32[1:]).to(real_device)
     assert torch.equal(op(as_last_map(mask))[-1], op(mask))
 
 
 @each_loss
+@skipping_on_a_small_gpu()
 def test_losses_past_two_billion_elements(loss, real_device):
     if (loss, real_device) == ("hausdorff-dt", "cpu"):
         pytest.skip("its two distance maps and labels would take 22 GB")
@@ -88,12 +102,7 @@ def test_losses_past_two_billion_elements(loss, real_device):
     # The gradient is left out where it would not fit, beside distances on the CPU or lists on a GPU.
     has_room = loss in ("ppl", "cldice") or (loss in HAUSDORFF and real_device == "cpu")
     batch = as_last_map(input).requires_grad_(has_room)
-    try:
-        value = function(loss)(batch, as_last_map(target), reduction="none")[-1]
-    except RuntimeError as error:
-        if "CUDA out of memory" in str(error):
-            pytest.skip("this GPU is too small")
-        raise
+    value = function(loss)(batch, as_last_map(target), reduction="none")[-1]
     expected = function(loss)(input.requires_grad_(), target)
     assert value == expected
     if has_room:
@@ -102,6 +111,7 @@ def test_losses_past_two_billion_elements(loss, real_device):
 
 @pytest.mark.parametrize("loss", ["whd", "whd-q1", "whd-qinf"])
 @pytest.mark.parametrize("sides", [(2**14, 2**14), (2**8, 2**20), (2**10, 2**9, 2**9)], ids=str)
+@skipping_on_a_small_gpu()
 def test_the_largest_map(loss, sides, real_device):
     """One bright pixel and one target in opposite corners: each term is the distance between them, or the diagonal."""
     input, target = zeros((1, 1, *sides), np.float32, real_device), zeros((1, 1, *sides), bool, real_device)
@@ -118,6 +128,7 @@ def test_running_out_of_memory_says_so_and_harms_nothing(loss, real_device):
     large = zeros((256, 1024, 1024), np.float32, real_device), zeros((256, 1024, 1024), bool, real_device)
     before = value_and_gradient(function(loss), *small)
     # Room for the gradient, so that the failure comes from within the kernels' own workspace.
-    with memory_cap(2**30 + 2**27, real_device), pytest.raises(RuntimeError, match="out of memory"):
+    shortage = rf"^{real_device.upper()} out of memory\."
+    with memory_cap(2**30 + 2**27, real_device), pytest.raises(RuntimeError, match=shortage):
         value_and_gradient(function(loss), *large)
     assert all(map(torch.equal, value_and_gradient(function(loss), *small), before))
