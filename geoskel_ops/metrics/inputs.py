@@ -51,12 +51,13 @@ def to_label(truth: Map, max_axes: int = 2, is_volume: bool = False) -> np.ndarr
     array = to_array(truth, "truth", max_axes, is_volume)
     if array.dtype.kind == "b":
         return array
-    # Bytes can be wrong only as 0, 1 and 255, which as signed ones peak at 1.
-    if array.dtype == np.uint8 and (array.view(np.int8).max() != 1 or array.max() != _VOID):
+    # Whole numbers are wrong only if negative or void: read as unsigned, from 255 up.
+    is_small = array.dtype.kind != "f" and array.view(array.dtype.str.replace("i", "u")).max() < _VOID
+    # Read as signed, bytes of 0, 1 and 255 peak at 1.
+    if array.dtype == np.uint8 and (is_small or array.view(np.int8).max() != 1):
         return array.view(bool)
     marked = array != 0
-    level = array.flat[marked.argmax()]
-    if not (level >= 1 and np.count_nonzero(array == level) == np.count_nonzero(marked)):
+    if not (is_small or _has_one_level(array, marked)):
         _check_levels(array[marked])
     return marked
 
@@ -87,6 +88,14 @@ def bounding_box(mask: np.ndarray) -> Box:
 def require_same_size(predicted: tuple[int, ...], true: tuple[int, ...]) -> None:
     if predicted != true:
         raise ValueError(f"the prediction's shape is {predicted} but the truth's is {true}")
+
+
+def _has_one_level(array: np.ndarray, marked: np.ndarray) -> bool:
+    """Whether the marked values are all the same, and at least 1."""
+    level = array.flat[marked.argmax()]
+    differs = array == level
+    differs ^= marked
+    return bool(level >= 1 and not differs.any())
 
 
 def _check_levels(levels: np.ndarray) -> None:

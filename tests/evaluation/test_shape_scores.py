@@ -211,7 +211,7 @@ WITH_VOID = line(5) + 255 * line(0)
         (line(5) + 0.999 * line(70), BOTH_WAYS_OUT),
         (torch.tensor(7 * line(5) + 0.5 * line(70)).bfloat16(), BOTH_WAYS_OUT),
         (line(5) + 1e-40 * line(70).astype(np.float32), BOTH_WAYS_OUT),
-        (1 * line(5) - line(70), "negative"),
+        *(((1 * line(5) - line(70)).astype(dtype), "negative") for dtype in ("i1", ">i2", "i8", "f4")),
         *((WITH_VOID.astype(dtype), "0, 1 and 255.*void") for dtype in (np.uint8, np.uint16, np.int64, np.float32)),
         (WITH_VOID[::-1].astype(np.uint8), "void"),
     ],
