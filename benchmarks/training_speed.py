@@ -1,10 +1,10 @@
 """Times a training update beside plain float32 PyTorch, data loading, and predict.py.
 
-    python -m benchmarks.training_speed --arch unet2stage --data PIXEL-SKELNETON
-    python -m benchmarks.training_speed --arch geoskeletonnet --data SK-LARGE
+    python benchmarks/training_speed.py --arch unet2stage --data PIXEL-SKELNETON
+    python benchmarks/training_speed.py --arch geoskeletonnet --data SK-LARGE
 
 It takes train.py's settings. Our update includes making its batch and the loss's distance transform; the
-plain one is handed both for free.
+plain one is handed both for free. Where ours is compiled, it is also timed without.
 """
 
 import argparse
@@ -14,10 +14,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch.nn import functional as F
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))  # models/ and training/ are not installed.
 
 from geoskel_ops import distance_transform
 from models import Model, StagedUNet
@@ -46,8 +49,8 @@ def milliseconds(work: Callable[[int], object], count: int, device: torch.device
     return 1000 * (time.perf_counter() - start) / count
 
 
-def time_ours(run: Run, model: Model, stage: int, count: int) -> float:
-    trainer = Trainer(model.train(), run.recipe.stage(stage), run.batches, run.runtime, Progress())
+def time_ours(run: Run, runtime: Runtime, model: Model, stage: int, count: int) -> float:
+    trainer = Trainer(model.train(), run.recipe.stage(stage), run.batches, runtime, Progress())
 
     def update(number: int) -> None:
         trainer.progress.update = number
@@ -118,8 +121,11 @@ def benchmark(arguments: argparse.Namespace) -> None:
     for stage in range(recipe.stages):
         if stage and isinstance(model, StagedUNet):
             model.add_stage()
-        ours = time_ours(run, model, stage, count)
-        print(f"update, stage {stage + 1}: {ours:.1f} ms" + f", {plain / ours:.2f}x plain" * (stage == 0))
+        # Compiling can lose: it makes the backward pass of a bilinear upsampling add atomically.
+        for compiled in (False, True) if runtime.compile else (False,):
+            ours = time_ours(run, replace(runtime, compile=compiled), model, stage, count)
+            title = f"update, stage {stage + 1}, {'--compile' if compiled else '--no-compile'}"
+            print(f"{title}: {ours:.1f} ms" + f", {plain / ours:.2f}x plain" * (stage == 0))
     if on_gpu and recipe.recipe == "paper":
         print(f"target on one H100: {H100_TARGETS[recipe.arch]}")
     first, further = time_predict(run, model, arguments.images)

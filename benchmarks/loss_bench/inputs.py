@@ -14,7 +14,7 @@ from scipy import ndimage, special
 from torch import Tensor, nn
 
 import geoskel_ops
-from geoskel_ops.files import list_files, read_mask
+from geoskel_ops.files import find_files, read_mask
 
 Shape = tuple[int, ...]
 
@@ -124,9 +124,7 @@ PREDICTIONS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] 
 @lru_cache(maxsize=1)
 def read_labels(folder: Path, count: int) -> np.ndarray:
     """`count` labels from across the folder, padded at the bottom and right to the largest of them."""
-    paths = list(list_files(folder).values())
-    if not paths:
-        raise ValueError(f"{folder}: holds no images or .mat files")
+    paths = list(find_files(folder).values())
     chosen = np.linspace(0, len(paths), count, endpoint=False, dtype=int)
     # The peers give an empty target other values than ours, or none.
     labels = [label for label in (read_mask(paths[index]) for index in chosen) if label.any()]

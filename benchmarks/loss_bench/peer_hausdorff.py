@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .inputs import Batch
-from .measure import Forward, require_memory, warm
+from .measure import Forward, UnavailableError, require_memory, warm
 from .peer_transforms import require
 
 EXPONENTS = {"whd": None, "whd_q1": -1, "whd_q9": -9}
@@ -101,6 +101,8 @@ def in_torch(work: str, batch: Batch, compiled: bool) -> Forward:
 
 def in_keops(work: str, batch: Batch) -> Forward:
     reduce = partial(_keops_reductions, require("pykeops.torch").LazyTensor)
+    if batch.target.is_cuda and not require("pykeops.config").gpu_available:
+        raise UnavailableError("it found no CUDA toolkit, and would run on the CPU; set CUDA_PATH")
 
     def prepare(batch: Batch) -> Forward:
         return partial(_loss, reduce, batch.prediction, _geometry(batch.target), EXPONENTS[work])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -77,7 +78,7 @@ def _exacta_hausdorff_dt(batch: Batch) -> Forward:
 
 
 def _exacta_cldice(batch: Batch) -> Forward:
-    _require_cldice_memory(batch)
+    _require_cldice_fits(batch)
     return _exacta("SoftClDiceLoss", batch, iterations=CLDICE_ROUNDS)
 
 
@@ -87,14 +88,17 @@ def _monai_hausdorff_dt(batch: Batch) -> Forward:
 
 
 def _monai_cldice(batch: Batch, compiled: bool) -> Forward:
-    _require_cldice_memory(batch, compiled)
+    _require_cldice_fits(batch, compiled)
     criterion = _maybe_compile(require("monai.losses").SoftclDiceLoss(**CLDICE), compiled)
     # MONAI pools a sample's channels into one score, so each map goes in as a sample.
     on = batch.target.flatten(0, 1)[:, None].float()
     return lambda: criterion(batch.prediction.flatten(0, 1)[:, None], on)
 
 
-def _require_cldice_memory(batch: Batch, compiled: bool = False) -> None:
+def _require_cldice_fits(batch: Batch, compiled: bool = False) -> None:
+    maps = batch.target.flatten(0, 1).cpu().numpy()
+    if any(ndimage.binary_erosion(each, iterations=CLDICE_ROUNDS + 1, border_value=1).any() for each in maps):
+        raise UnavailableError("the target outlasts the erosions, and it finds no skeleton there")
     require_memory((10 if compiled else 40) * batch.target.ndim * CLDICE_ROUNDS * batch.target.numel(), batch)
 
 

@@ -4,6 +4,7 @@ import csv
 import importlib
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,6 +61,21 @@ def test_a_skipped_peer_says_why(run, monkeypatch):
     assert "cannot import edt" in notes["edt"]
 
 
+def test_keops_on_the_cpu_is_no_gpu_peer(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pykeops.torch", SimpleNamespace(LazyTensor=None))
+    monkeypatch.setitem(sys.modules, "pykeops.config", SimpleNamespace(gpu_available=False))
+    peers = importlib.import_module("loss_bench.peers")
+    with pytest.raises(peers.UnavailableError, match="CUDA_PATH"):
+        peers.peer_hausdorff.in_keops("whd", SimpleNamespace(target=SimpleNamespace(is_cuda=True)))
+
+
+def test_cldice_has_no_peer_on_a_target_too_thick_for_it(run, tmp_path):
+    Image.fromarray(np.pad(np.full((30, 30), 255, np.uint8), 10)).save(tmp_path / "square.png")
+    status, (ours, peer) = run("--data", str(tmp_path), "--work", "cldice", "--peer", "MONAI")
+    assert (status, ours["status"], peer["status"]) == (0, "timed", "skipped")
+    assert "outlasts" in peer["note"]
+
+
 def test_an_interrupted_run_keeps_what_it_measured(run, monkeypatch):
     def interrupt(mask):
         raise KeyboardInterrupt
@@ -79,4 +95,4 @@ def test_real_labels_are_padded_to_the_largest(run, tmp_path):
 
 def test_a_folder_without_labels_is_refused(run, tmp_path, capsys):
     assert run("--data", str(tmp_path)) == (1, [])
-    assert "holds no images" in capsys.readouterr().err
+    assert "holds no image" in capsys.readouterr().err

@@ -1,12 +1,20 @@
+import importlib
 import json
+from pathlib import Path
 
+import pytest
 from reproduction_helpers import ON_CPU, TINY_GEO, write_dataset
 
-from experiments import compare_losses
 from training.recipes import Recipe
 
 
-def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(tmp_path, monkeypatch):
+@pytest.fixture
+def compare_losses(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module("compare_losses")
+
+
+def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(compare_losses, tmp_path, monkeypatch):
     monkeypatch.setattr(compare_losses, "FINE_TUNING", ["--loss gwc", "--loss 1*gwc", "--loss whd --lr 0.1"])
     command = [*TINY_GEO, *ON_CPU, "--data", str(write_dataset(tmp_path, 6)), "--out", str(tmp_path / "out")]
     command += ["--steps", "2", "--finetune-steps", "2", "--seeds", "2"]
@@ -22,12 +30,12 @@ def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(tmp_path,
     assert compare_losses.main([*command, "--steps", "3"]) == 1
 
 
-def test_the_table_shows_paired_differences():
+def test_the_table_shows_paired_differences(compare_losses):
     results = {"a": [{"ODS": 0.5}, {"ODS": 0.7}], "b": [{"ODS": 0.51}, {"ODS": 0.73}]}
     rows = compare_losses.format_table(results, paired=True).splitlines()[2:]
     assert rows == ["| `a` (control) | 0.600 ± 0.141 |", "| `b` | +0.020 ± 0.014 |"]
 
 
-def test_every_listed_arm_is_a_different_recipe():
+def test_every_listed_arm_is_a_different_recipe(compare_losses):
     for arms in (compare_losses.FIRST_STAGE, compare_losses.FINE_TUNING, compare_losses.GRADIENTS):
         assert len({compare_losses.with_flags(Recipe(), arm) for arm in arms}) == len(arms)

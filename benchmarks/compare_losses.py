@@ -1,6 +1,6 @@
 """Compares losses with equal updates, a control and several seeds. See docs/loss-evidence.md.
 
-    python -m experiments.compare_losses --data SK-LARGE [--size cpu]
+    python benchmarks/compare_losses.py --data SK-LARGE [--size cpu]
 
 Every arm of a seed sees the same batches, and fine-tuning arms start from the same trained net, so each
 difference from the control is paired. Finished arms are kept in --out and are not run again.
@@ -15,7 +15,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from experiments.loss_measures import measure_gradient, measure_skeletons
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))  # models/ and training/ are not installed.
+
+from loss_measures import measure_gradient, measure_skeletons
+
 from geoskel_ops.wording import counted
 from models import Model
 from training.checkpoints import load_checkpoint, restore_model, save_checkpoint

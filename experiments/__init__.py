@@ -1,1 +1,0 @@
-"""Comparisons whose outcomes docs/ reports."""
