@@ -13,6 +13,8 @@ OLDEST_TORCH = (2, 10)
 # Each binary also serves the later minor versions of its generation, and PTX serves any later GPU.
 PORTABLE_ARCHITECTURES = "7.5 8.0 9.0+PTX"
 NAMED_ARCHITECTURES = {
+    "Maxwell": "5.0 5.2+PTX",
+    "Pascal": "6.0 6.1+PTX",
     "Volta": "7.0+PTX",
     "Turing": "7.5+PTX",
     "Ampere": "8.0 8.6+PTX",
@@ -79,23 +81,41 @@ def find_nvcc() -> str | None:
 
 
 def cuda_architectures(nvcc: str) -> list[str]:
-    """TORCH_CUDA_ARCH_LIST if it is set, or else the visible GPUs, or else a list that runs anywhere."""
-    if asked := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").replace(",", " ").split():
-        return " ".join(NAMED_ARCHITECTURES.get(name, name) for name in asked).split()
-    known = output_of(nvcc, "--list-gpu-code").split()
-    visible = set(output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader").split())
-    if visible and all(f"sm_{name.replace('.', '')}" in known for name in visible):
-        return [f"{name}+PTX" for name in sorted(visible)]
+    """TORCH_CUDA_ARCH_LIST if it is set, or else the visible GPUs, or else a list that runs on Turing and later."""
+    known = [int(number) for number in re.findall(r"sm_(\d+)", output_of(nvcc, "--list-gpu-code"))]
+    if names := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").replace(",", " ").split():
+        asked = " ".join(NAMED_ARCHITECTURES.get(name, name) for name in names).split()
+        _refuse_too_old(asked, known, nvcc, "TORCH_CUDA_ARCH_LIST asks for")
+        return asked
+    listed = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    visible = sorted(set(re.findall(r"^\d+\.\d$", listed, re.MULTILINE)))
+    _refuse_too_old(visible, known, nvcc, "this machine has a GPU of")
+    if visible and all(int(_parse(name)[0]) in known for name in visible):
+        return [f"{name}+PTX" for name in visible]
     return PORTABLE_ARCHITECTURES.split()
+
+
+def _parse(architecture: str) -> tuple[str, str, str]:
+    """The number as nvcc writes it, its letter, and "+PTX"; the last two may be empty."""
+    if not (match := re.fullmatch(r"(\d+)\.(\d)([af]?)((?:\+PTX)?)", architecture)):
+        raise SystemExit(f"TORCH_CUDA_ARCH_LIST has {architecture!r}; expected entries such as 8.6 or 9.0+PTX.")
+    return match[1] + match[2], match[3], match[4]
+
+
+def _refuse_too_old(architectures: list[str], known: list[int], nvcc: str, source: str) -> None:
+    """It stops the install, because pip hides the warnings of one that succeeds."""
+    oldest = min(known, default=0)
+    if too_old := [name.removesuffix("+PTX") for name in architectures if int(_parse(name)[0]) < oldest]:
+        raise SystemExit(
+            f"{nvcc} builds for compute capability {oldest / 10} and later, but {source} {' and '.join(too_old)}. "
+            "CUDA 13 dropped Volta (V100), Pascal and Maxwell: for those, set CUDA_HOME to a CUDA 12 toolkit. "
+            "Otherwise set TORCH_CUDA_ARCH_LIST to newer GPUs alone, or GEOSKEL_CUDA=0 for the CPU alone."
+        )
 
 
 def gencode_flags(architectures: list[str]) -> list[str]:
     flags = []
-    for name in architectures:
-        if not (match := re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", name)):
-            raise SystemExit(f"TORCH_CUDA_ARCH_LIST has {name!r}; expected entries such as 8.6 or 9.0+PTX.")
-        number = match[1] + match[2]
-        flags.append(f"-gencode=arch=compute_{number},code=sm_{number}")
-        if match[3]:
-            flags.append(f"-gencode=arch=compute_{number},code=compute_{number}")
+    for number, letter, ptx in map(_parse, architectures):
+        targets = ("sm", "compute") if ptx else ("sm",)
+        flags += [f"-gencode=arch=compute_{number}{letter},code={target}_{number}{letter}" for target in targets]
     return flags
