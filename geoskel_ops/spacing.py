@@ -39,6 +39,11 @@ def _gather(spacing: Any) -> Any:
         parts.append(part)
     if tensor is None:
         return parts
+    if len(parts) > 1 and all(isinstance(part, Tensor) and part.shape == (len(parts),) for part in spacing):
+        raise ValueError(
+            f"spacing's {len(parts)} tensors could be one for each sample or, as a DataLoader collates tuples, one for "
+            "each axis; pass torch.stack(spacing) for the first, or torch.stack(spacing, 1) for the second"
+        )
     dtype = torch.promote_types(tensor.dtype, torch.float32)
     try:
         return torch.stack([torch.as_tensor(part, dtype=dtype, device=tensor.device) for part in parts])

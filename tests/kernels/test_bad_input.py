@@ -203,6 +203,7 @@ IMAGES = torch.rand(2, 3, 4, 5)
         ({"spacing": [torch.ones(2), torch.ones(3)]}, "spacing.*rows of one length"),
         ({"spacing": [torch.tensor(1), "1"]}, "spacing.*numbers"),
         ({"spacing": [torch.ones(3)] * 2}, r"spacing.*a row for each sample.*\(2, 3\)"),
+        ({"spacing": torch.utils.data.default_collate([(1, 2), (3, 4)])}, r"torch\.stack\(spacing, 1\)"),
         ({"spacing": [1, torch.ones((), requires_grad=True)]}, "spacing requires grad"),
         ({"spacing": torch.ones(3, 2)}, r"spacing.*\(3, 2\)"),
         ({"input": IMAGES[:, :1], "target": IMAGES[:, :1], "activation": "softmax"}, "softmax.*two or more channels"),

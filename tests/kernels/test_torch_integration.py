@@ -89,8 +89,8 @@ def test_every_form_of_spacing(form, real_device):
 
 
 def test_a_spacing_of_tensors_is_never_read_on_the_host():
-    input = torch.empty(2, 6, 7, device="meta")
-    assert module("boundary")(input, input, spacing=list(torch.ones(2, 2, device="meta"))).is_meta
+    input = torch.empty(3, 6, 7, device="meta")
+    assert module("boundary")(input, input, spacing=list(torch.ones(3, 2, device="meta"))).is_meta
 
 
 @each_loss
@@ -216,6 +216,13 @@ def test_a_compiled_loss_gives_the_target_no_gradient():
     input, target = pair("cpu", 2, 6, 7)
     compiled = torch.compile(module("gwc"), fullgraph=True, backend="aot_eager")
     assert not compiled(input, target.float().requires_grad_()).requires_grad
+
+
+def test_compiles_with_a_spacing_of_tensors():
+    input, target = pair("cpu", 3, 6, 7)
+    compiled = torch.compile(module("gwc"), fullgraph=True, backend="aot_eager")
+    for spacing in (list(torch.rand(3, 2) + 1), tuple(torch.rand(2) + 1), [[1, 2], [3, 4], [5, 6]]):
+        assert_same_bits(compiled(input, target, spacing=spacing), module("gwc")(input, target, spacing=spacing))
 
 
 def test_torchs_private_calls_may_go_away(monkeypatch):
