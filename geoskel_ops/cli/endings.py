@@ -28,9 +28,7 @@ def exit_status(program: str, work: Callable[[], None], after_interrupt: str = "
     except ValueError as error:
         message = f"error: {error}"
     except (MemoryError, RuntimeError) as error:
-        # PyTorch's CPU allocator and our kernels raise a plain RuntimeError.
-        says_so = "allocate memory" in str(error) or "out of memory" in str(error)
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not says_so:
+        if not is_out_of_memory(error):
             raise
         message = f"error: out of memory. {after_no_memory}"
     finally:
@@ -39,6 +37,12 @@ def exit_status(program: str, work: Callable[[], None], after_interrupt: str = "
                 print(f"{program}: {message}".rstrip(), file=sys.stderr)
         _drop_unwritable_output()
     return 1
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # PyTorch's CPU allocator and our kernels raise a plain RuntimeError.
+    says_so = "allocate memory" in str(error) or "out of memory" in str(error)
+    return says_so or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
 def _drop_unwritable_output() -> None:

@@ -3,12 +3,15 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
-from geoskel_ops.files import find_files, pair_with_labels, read_annotations, read_map
+from geoskel_ops.cli.conventions import add_conventions, given_conventions
+from geoskel_ops.files import Conventions, find_pairs, read_label, read_prediction
 from geoskel_ops.metrics import PROTOCOLS, evaluate
 from geoskel_ops.metrics.parallel import PairError
 from geoskel_ops.wording import name_a_few
@@ -26,6 +29,8 @@ _TITLES = {
     "ap": "AP",
     "threshold": "Threshold at ODS",
 }
+# A fainter level counts as nothing: it is below the cut of shapes, or at the first thresholds of a curve.
+_FAINTEST = {"shapes": 0.5, "skeleton": 0.03, "edges": 0.03}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="shapes: F1 and M-CCORR, as for Pixel SkelNetOn; skeleton: ODS, as for SK-LARGE; edges: ODS, as for BSDS",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with the precision-recall curve")
+    add_conventions(parser, "labels", "predictions")
     curve = parser.add_argument_group("skeleton and edges")
     curve.add_argument("--thresholds", type=int, default=99, metavar="N", help="how many (default: 99)")
     curve.add_argument(
@@ -51,14 +57,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> str:
-    paths, unscored = _pair_files(arguments.predictions, arguments.truth)
+    pairs, unlabelled, unscored = find_pairs(arguments.predictions, arguments.truth)
+    if unlabelled:
+        raise ValueError(f"{arguments.truth} has no label for {name_a_few(unlabelled)}")
+    paths = list(pairs.values())
     if unscored:
         total = len(paths) + len(unscored)
         print(f"Scoring {len(paths)} of {total} labels: no prediction for {name_a_few(unscored)}", file=sys.stderr)
     try:
         with tqdm(paths, unit="image", leave=False, disable=None) as progress:
             scores = evaluate(
-                ((read_map(prediction), read_annotations(truth)) for prediction, truth in progress),
+                _read_pairs(progress, given_conventions(arguments), _FAINTEST[arguments.protocol]),
                 arguments.protocol,
                 arguments.thresholds,
                 tolerance=arguments.tolerance,
@@ -72,14 +81,30 @@ def run(arguments: argparse.Namespace) -> str:
     return _table(scores)
 
 
-def _pair_files(predictions: Path, truth: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
-    """Each prediction with its label, and the labels that have no prediction."""
-    if predictions.is_file() and truth.is_file():
-        return [(predictions, truth)], []
-    pairs, unlabelled, spare_labels = pair_with_labels(find_files(predictions), find_files(truth))
-    if unlabelled:
-        raise ValueError(f"{truth} has no label for {name_a_few(unlabelled)}")
-    return list(pairs.values()), spare_labels
+def _read_pairs(
+    paths: Iterable[tuple[Path, Path]], conventions: Conventions, faintest: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """One faint file may be a net that found nothing. Where most are, they hold classes or JPEG has erased them."""
+    faint_predictions, erased_labels = {}, {}
+    for prediction_path, label_path in paths:
+        label = read_label(label_path, conventions)
+        prediction = read_prediction(prediction_path, conventions, label.void)
+        erased_labels[label_path] = label.maybe_erased
+        if prediction.telling_level is not None:
+            faint_predictions[prediction_path] = prediction.telling_level < faintest
+        yield prediction.values, label.annotations
+    if faint := _if_most(faint_predictions):
+        raise ValueError(
+            f"{name_a_few(faint)}: too faint to score as grey levels, like classes or a 0/1 mask saved as JPEG. "
+            "Save masks as PNG with one level beside 0, and soft maps over the whole range or as floats in .npy"
+        )
+    if erased := _if_most(erased_labels):
+        raise ValueError(f"{name_a_few(erased)}: black, like a 0/1 mask saved as JPEG; save labels as PNG")
+
+
+def _if_most(suspect: dict[Path, bool]) -> list[Path]:
+    paths = [path for path in suspect if suspect[path]]
+    return paths if len(paths) > len(suspect) / 2 else []
 
 
 def _table(scores: dict[str, Any]) -> str:

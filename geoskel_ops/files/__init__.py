@@ -1,15 +1,30 @@
-"""Finds and reads photographs, labels and soft maps, for evaluation and training alike. See docs/evaluation.md."""
+"""Finds and reads photographs, labels and soft maps, for evaluation and training alike. See docs/data.md."""
 
-from geoskel_ops.files.listing import SUFFIXES, find_files, list_files, pair_with_labels
-from geoskel_ops.files.reading import read_annotations, read_image, read_map, read_mask
+from geoskel_ops.files.decoding import decode
+from geoskel_ops.files.listing import SUFFIXES, find_files, list_files
+from geoskel_ops.files.pairing import find_pairs, pair_with_labels
+from geoskel_ops.files.reading import (
+    Conventions,
+    read_annotations,
+    read_image,
+    read_label,
+    read_map,
+    read_mask,
+    read_prediction,
+)
 
 __all__ = [
     "SUFFIXES",
+    "Conventions",
+    "decode",
     "find_files",
+    "find_pairs",
     "list_files",
     "pair_with_labels",
     "read_annotations",
     "read_image",
+    "read_label",
     "read_map",
     "read_mask",
+    "read_prediction",
 ]

@@ -1,176 +1,252 @@
-"""Reads photographs, labels and soft maps in the forms that data sets and people save them."""
+"""Decides what is marked in a decoded file, and refuses what is ambiguous."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
-from scipy import io, sparse
+from PIL import Image
 
+from geoskel_ops.files.decoding import Raster, decode, naming, only_variable
 from geoskel_ops.files.listing import PathLike
-from geoskel_ops.grey_levels import to_unit_range, white_level
+from geoskel_ops.grey_levels import is_mask, to_eight_bits, to_unit_range, white_level
 
-# SK-LARGE and SYM-PASCAL's test split, SYM-PASCAL's training split, WH-SYMMAX, SYMMAX300, BSDS.
-_LABEL_VARIABLES = ("symmetry", "skeleton", "sym", "gt", "groundTruth")
+# SK-LARGE and SYM-PASCAL's test split, SYM-PASCAL's training split, WH-SYMMAX, SYMMAX300, and BSDS's two.
+_LABEL_VARIABLES = ("symmetry", "skeleton", "sym", "gt", "groundtruth", "boundaries")
+_PREDICTION_VARIABLES = ("pred", "prediction")
+# These labels, as published, may be scored as predictions. Beside anything else, a label's name is the truth's.
+_PUBLISHED = [
+    {"symmetry", "edge"},
+    {"skeleton", "edge"},
+    {"sym", "segmentation"},
+    {"groundTruth.Boundaries", "groundTruth.Segmentation"},
+]
 # A fainter lossy label holds radii or classes, which cannot be told from its ringing.
 _FAINTEST_LOSSY_LABEL = 128
 # Read as it stands, a drawing on white paper would be taken for its background.
-_MOST_MARKED = 0.8
+_BRIGHT = 0.8
 # Channels further apart than this are a colour, not a tinted grey.
 _MOST_TINT = 32
+# A soft map has more levels than this.
+_MOST_CLASSES = 16
 
 
-class _Picture(NamedTuple):
-    pixels: np.ndarray  # (H, W) or (H, W, 3), upright, with transparency flattened
-    lossy: bool
-    palette_indices: np.ndarray | None = None
-    white_is_zero: bool = False
+@dataclass(frozen=True)
+class Conventions:
+    """What files cannot say of themselves. Each field is a flag of the commands."""
 
-    def grey(self) -> np.ndarray:
-        if self.pixels.ndim == 2:
-            # tifffile and ImageJ mark masks to be shown black on white; the stored values are the mask.
-            return ~self.pixels if self.white_is_zero else self.pixels
-        if self.lossy:  # Colour is stored at half resolution and bleeds; luminance does not.
-            return np.asarray(Image.fromarray(self.pixels).convert("L"))
-        red, green, blue = np.moveaxis(self.pixels, -1, 0)
-        return np.maximum(np.maximum(red, green), blue)
+    invert: tuple[str, ...] = ()  # Which of images, labels and predictions are dark on white. "none" trusts the rest.
+    white: float | None = None  # In images deeper than 8 bits.
+    void: int | None = None  # The label value of pixels that count neither way.
+    label_variable: str | None = None
+    prediction_variable: str | None = None
 
 
-def read_image(path: PathLike) -> np.ndarray:
-    """A photograph as (H, W, 3) uint8."""
-    with _naming(path):
-        pixels = _read_picture(path).pixels
-        if pixels.dtype != np.uint8:
-            pixels = np.rint(to_unit_range(pixels, white_level(pixels, may_be_mask=False)) * 255).astype(np.uint8)
-        return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()
+_PLAIN = Conventions()
 
 
-def read_mask(path: PathLike) -> np.ndarray:
+class Label(NamedTuple):
+    annotations: np.ndarray  # (annotators, H, W) bool
+    void: np.ndarray | None  # (H, W) bool, if there is any
+    maybe_erased: bool  # Black and lossy, as a 0/1 mask is once JPEG has rounded its lines away.
+
+    @property
+    def mask(self) -> np.ndarray:
+        return np.any(self.annotations, axis=0)
+
+
+class Prediction(NamedTuple):
+    values: np.ndarray  # (H, W) float32 in [0, 1]
+    # For grey levels, the one that must be bright enough to count. None for floats and clean masks.
+    telling_level: float | None
+
+
+def read_image(path: PathLike, conventions: Conventions = _PLAIN, *, shape: bool = False) -> np.ndarray:
+    """(H, W, 3) uint8, scaled from the bits that it uses. A `shape`, unlike a photograph, must be light on black."""
+    return to_network_input(path, read_levels(path), conventions, shape=shape)
+
+
+def read_mask(path: PathLike, conventions: Conventions = _PLAIN) -> np.ndarray:
     """A label as (H, W) bool. Where several people annotated it, the pixels that any of them marked."""
-    return np.any(read_annotations(path), axis=0)
+    return read_label(path, conventions).mask
 
 
-def read_annotations(path: PathLike) -> np.ndarray:
-    """A label as (annotators, H, W) bool. Only BSDS's .mat files have more than one annotator."""
-    with _naming(path):
-        labels = _read_mat(path) if _is_mat(path) else [_label_levels(_read_picture(path))]
-        return np.stack([_foreground(label) for label in labels])
+def read_annotations(path: PathLike, conventions: Conventions = _PLAIN) -> np.ndarray:
+    """A label as (annotators, H, W) bool. Only .mat files, such as BSDS's, have more than one annotator."""
+    return read_label(path, conventions).annotations
 
 
-def read_map(path: PathLike) -> np.ndarray:
-    """A soft prediction or a grey shape as (H, W) float32 in [0, 1]."""
-    with _naming(path):
-        values, *others = _read_mat(path) if _is_mat(path) else [_map_levels(_read_picture(path))]
-        if others:
+def read_map(path: PathLike, conventions: Conventions = _PLAIN) -> np.ndarray:
+    """A soft prediction as (H, W) float32 in [0, 1]."""
+    return read_prediction(path, conventions).values
+
+
+def read_levels(path: PathLike) -> np.ndarray:
+    """An image as (H, W) or (H, W, 3), in the type that its file stores."""
+    raster = decode(path)
+    with naming(path):
+        values = raster.values
+        if values.ndim == 3 and 3 in (len(values), values.shape[2]):  # An array does not say where its channels are.
+            return values if values.shape[2] == 3 else np.moveaxis(values, 0, 2)
+        return _one_map(raster).values
+
+
+def to_network_input(path: PathLike, levels: np.ndarray, conventions: Conventions, *, shape: bool) -> np.ndarray:
+    """`read_levels`' result as `read_image` gives it. Between the two, a data set finds its white."""
+    with naming(path):
+        image = to_eight_bits(levels, conventions.white)
+        if "images" in conventions.invert:
+            image = (1 if image.max() == 1 else 255) - image
+        if shape and image.min() < image.max():
+            # A shape may fill most of its frame, so the background is what lies along the edge.
+            edge = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+            _refuse_bright(np.median(edge) > _BRIGHT * image.max(), "images", conventions.invert)
+        return np.dstack([image] * 3) if image.ndim == 2 else image.copy()
+
+
+def read_label(path: PathLike, conventions: Conventions = _PLAIN) -> Label:
+    """Every pixel that is not zero is marked, because labels often hold the skeleton's radius or a class."""
+    raster = decode(path, partial(_choose_variable, "label", conventions.label_variable))
+    with naming(path):
+        raster = _one_map(raster)
+        void = _find_void(raster, conventions.void)
+        values = _stored(raster)
+        if "labels" in conventions.invert:
+            known = values if void is None or void.all() else values[~void]
+            values = known.reshape(-1, 3 if raster.colour else 1).max(axis=0) - values
+        levels = _label_levels(raster._replace(values=values))
+        marked = _marked(levels if void is None else np.where(void, 0, levels))
+        # White beside a full colour is as bright as it, so only a flat picture is marked all over.
+        flat = marked.all() and (values == values[0, 0]).all()
+        _refuse_bright(np.count_nonzero(marked) > _BRIGHT * marked.size and not flat, "labels", conventions.invert)
+        size = (-1, *marked.shape[-2:])
+        void = None if void is None else np.logical_or.reduce(void.reshape(size))
+        return Label(marked.reshape(size), void, raster.lossy and not marked.any())
+
+
+def read_prediction(path: PathLike, conventions: Conventions = _PLAIN, void: np.ndarray | None = None) -> Prediction:
+    """Whatever it holds where its label is `void` becomes zero."""
+    raster = decode(path, partial(_choose_variable, "prediction", conventions.prediction_variable))
+    with naming(path):
+        raster = _one_map(raster)
+        if raster.annotators:
             raise ValueError("holds several annotators' labels, not one map")
-        return to_unit_range(values, white_level(values))
+        values = _stored(raster)
+        if "predictions" in conventions.invert:
+            values = values.dtype.type(white_level(values)) - values
+        levels = _prediction_levels(raster._replace(values=values))
+        if void is not None and void.shape == levels.shape:  # Unequal sizes are reported when the pair is scored.
+            levels = levels * ~void
+        white = white_level(levels, may_be_mask=not raster.lossy)
+        unit = to_unit_range(levels, white)
+        bright = np.count_nonzero(unit > _BRIGHT) > unit.size / 2 and unit.min() < unit.max()
+        _refuse_bright(bright, "predictions", conventions.invert)
+        if raster.lossy:
+            return Prediction(unit, float(unit.max()))
+        graded = levels.dtype.kind == "u" and not is_mask(levels)
+        return Prediction(unit, _telling_level(levels) / white if graded else None)
 
 
-@contextmanager
-def _naming(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Image.UnidentifiedImageError as error:
+def _choose_variable(kind: str, given: str | None, sizes: dict[str, int]) -> str:
+    usual = _LABEL_VARIABLES if kind == "label" or set(sizes) in _PUBLISHED else _PREDICTION_VARIABLES
+    wanted = [given] if given else [name for name in sizes if name.rpartition(".")[2].lower() in usual]
+    return only_variable(sizes, f"name one with --{kind}-variable", wanted or None)
+
+
+def _one_map(raster: Raster) -> Raster:
+    """Without the axes of size 1 that a network or a volume's format leaves around a map."""
+    values, axes = raster.values, 2 + raster.colour + raster.annotators
+    while values.ndim > axes and 1 in values.shape:
+        values = values.squeeze(values.shape.index(1))
+    if values.ndim > axes:
+        raise ValueError(f"holds several frames or channels, of shape {raster.values.shape}; save each map by itself")
+    return raster._replace(values=values)
+
+
+def _stored(raster: Raster) -> np.ndarray:
+    """A mask is its stored values, however it asks to be shown."""
+    values = ~raster.values if raster.white_is_zero else raster.values
+    return values.astype(np.uint8) if values.dtype == bool else values
+
+
+def _grey(raster: Raster) -> np.ndarray:
+    if not raster.colour:
+        return raster.values
+    if raster.lossy:  # Colour is stored at half resolution and bleeds; luminance does not.
+        return np.asarray(Image.fromarray(raster.values).convert("L"))
+    red, green, blue = np.moveaxis(raster.values, -1, 0)
+    return np.maximum(np.maximum(red, green), blue)
+
+
+def _find_void(raster: Raster, void: int | None) -> np.ndarray | None:
+    numbers = _grey(raster._replace(values=_stored(raster)))
+    # A palette's indices are the classes, unless it only packs a few grey levels, as a GIF's does.
+    if raster.indices is not None and (raster.indices.max() == 255 or np.ptp(raster.values, axis=-1).any()):
+        numbers = raster.indices
+    if void is not None:
+        found = numbers == void
+        return found if found.any() else None
+    # Radii and anti-aliased edges fill the range below the peak, and classes leave it empty.
+    peak = numbers.max().item()
+    if peak in (255, 65535) and not raster.lossy and 0 < numbers.max(where=numbers < peak, initial=0) < 64:
         raise ValueError(
-            f"{path}: not an image, damaged, or of a type that Pillow lacks, such as 64-bit TIFF"
-        ) from error
-    except Exception as error:  # Decoders raise a dozen unrelated types on damaged files.
-        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+            f"holds classes beside {peak:g}, which often means void: pass --void {peak:g} to leave those pixels out, "
+            "or save the label as a mask"
+        )
+    return None
 
 
-def _is_mat(path: PathLike) -> bool:
-    return Path(path).suffix.lower() == ".mat"
-
-
-def _read_picture(path: PathLike) -> _Picture:
-    # Given a name, Pillow maps the file into memory and scrambles TIFFs that are stored turned.
-    with Path(path).open("rb") as file, Image.open(file) as image:
-        camera_file = image.format in ("JPEG", "MPO")  # MPO's further frames are previews.
-        if not camera_file and getattr(image, "n_frames", 1) > 1:
-            raise ValueError("holds several frames; save each as a file of its own")
-        lossy = camera_file or image.format == "WEBP" or image.info.get("compression") == "jpeg"
-        deep = ";16" in str(getattr(image, "tile", ""))
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "I" and image.format in ("PNG", "PPM"):  # Pillow widens these from 16 bits.
-            return _Picture(np.asarray(image).astype(np.uint16), lossy)
-        if image.mode.startswith(("I", "F")):
-            return _Picture(np.asarray(image), lossy)
-        if image.has_transparency_data:
-            pixels = _flatten(image.convert("RGBA"))
-        else:
-            pixels = np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
-        if deep and not pixels.any():  # Pillow drops the low byte, where 0/1 and 0/255 masks live.
-            raise ValueError("is 16-bit colour with no value above 255; save it as grey, or in 8 bits")
-        white_is_zero = image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0 and image.format == "TIFF"
-        return _Picture(pixels, lossy, np.asarray(image) if image.mode == "P" else None, white_is_zero)
-
-
-def _flatten(image: Image.Image) -> np.ndarray:
-    """The picture over black or, for black strokes on a transparent layer, the strokes."""
-    alpha = np.asarray(image.getchannel("A"))
-    if not alpha.any():  # Either the channel was left unused, or the layer is blank.
-        colours = np.asarray(image.convert("RGB"))
-        return colours if colours.max(axis=-1).min() == 0 else alpha
-    over_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
-    return alpha if over_black.getbbox() is None and alpha.min() == 0 else np.asarray(over_black)
-
-
-def _read_mat(path: PathLike) -> list[np.ndarray]:
-    with Path(path).open("rb") as file:
-        try:
-            contents = io.loadmat(file)
-        except NotImplementedError as error:
-            raise ValueError("is a MATLAB 7.3 file; save it again with -v7") from error
-        except Exception as error:
-            raise ValueError(f"not a MATLAB file, or damaged ({error})") from error
-    names = [name for name in contents if not name.startswith("__")]
-    candidates = [name for name in _LABEL_VARIABLES if name in names][:1] or names
-    if len(candidates) != 1:
-        raise ValueError(f"expected one variable, or one of {list(_LABEL_VARIABLES)}, but found {names}")
-    variable = contents[candidates[0]]
-    if candidates[0] == "groundTruth" and variable.dtype == object:
-        maps = [annotator["Boundaries"].item() for annotator in variable.flat]
-    else:
-        maps = [variable.toarray() if sparse.issparse(variable) else variable]
-    if not maps or any(m.ndim != 2 or m.size == 0 or m.dtype.kind not in "buif" for m in maps):
-        raise ValueError(f"variable '{candidates[0]}' is not a two-dimensional map of numbers")
-    return [np.ascontiguousarray(m) for m in maps]
-
-
-def _label_levels(picture: _Picture) -> np.ndarray:
-    grey = picture.grey()
+def _label_levels(raster: Raster) -> np.ndarray:
+    grey = _grey(raster)
     # Colours decide, since a palette may list white first, unless they set nothing apart on black.
-    if picture.palette_indices is not None and not grey.min() == 0 < grey.max():
-        return picture.palette_indices if grey.any() or np.ptp(picture.palette_indices) else grey
-    if not picture.lossy:
+    if raster.indices is not None and not grey.min() == 0 < grey.max():
+        return raster.indices if grey.any() or np.ptp(raster.indices) else grey
+    if not raster.lossy:
         return grey
-    if 0 < picture.pixels.max() < _FAINTEST_LOSSY_LABEL:
+    if 0 < raster.values.max() < _FAINTEST_LOSSY_LABEL:
         raise ValueError("lossy compression has blurred this faint label; save it as PNG, or as 0/255")
     return grey > np.median(grey[grey >= grey.max() / 2]) / 2  # Ringing lifts the peak above the lines' level.
 
 
-def _map_levels(picture: _Picture) -> np.ndarray:
-    grey = picture.grey()
-    if picture.palette_indices is not None and not grey.any() and np.ptp(picture.palette_indices):
-        return picture.palette_indices
-    could_be_mask = grey.min() == 0 and not picture.lossy
-    if picture.pixels.ndim == 3 and not could_be_mask and np.ptp(picture.pixels, axis=-1).max() > _MOST_TINT:
-        raise ValueError("is in colour, like a photograph or a heat map; save the map as grey levels")
+def _marked(levels: np.ndarray) -> np.ndarray:
+    low, high = levels.min(), levels.max()
+    if not low >= 0:
+        raise ValueError("a label cannot hold NaN, or a negative value other than that of --void")
+    if high <= 1 and not is_mask(levels):
+        raise ValueError("holds values between 0 and 1: save `label > 0.5` of a soft label, or `label > 0` of a mask")
+    if 0 < low < high:
+        raise ValueError(
+            f"a label's background must be 0 (black), but its values span {low} to {high}; "
+            "if it is drawn on white, pass --invert labels"
+        )
+    return levels != 0
+
+
+def _prediction_levels(raster: Raster) -> np.ndarray:
+    grey = _grey(raster)
+    if raster.indices is not None and not grey.any() and np.ptp(raster.indices):
+        return raster.indices
+    if raster.colour and np.ptp(raster.values, axis=-1).max() > _MOST_TINT:
+        one_ink = is_mask(grey) or raster.values.any(axis=(0, 1)).sum() == 1
+        if raster.lossy or grey.min() > 0 or not one_ink:
+            raise ValueError(
+                "is in colour, like a photograph, a heat map or classes; save the map as grey levels "
+                "or, if it is drawn on white, pass --invert predictions"
+            )
     return grey
 
 
-def _foreground(label: np.ndarray) -> np.ndarray:
-    """Every non-zero pixel, because labels often hold the skeleton's radius or a class."""
-    low, high = label.min(), label.max()
-    if not low >= 0:
-        raise ValueError("a label cannot hold negative values or NaN")
-    if 0 < low < high:
-        raise ValueError(f"a label's background must be 0 (black), but its values span {low} to {high}")
-    marked = label != 0
-    if _MOST_MARKED < np.count_nonzero(marked) / marked.size < 1:
-        raise ValueError(f"over {_MOST_MARKED:.0%} of the label is marked; lines must be bright on black")
-    return marked
+def _telling_level(levels: np.ndarray) -> int:
+    """A soft map's peak, or the first class of a class map, whose few levels are evenly spaced or small beside void."""
+    used = np.flatnonzero(np.bincount(levels.ravel()))
+    classes = 2 < len(used) <= _MOST_CLASSES and (np.ptp(np.diff(used)) <= 1 or used[-2] < _MOST_CLASSES)
+    return int(used[1] if classes else used[-1])
+
+
+def _refuse_bright(bright: object, kind: str, invert: tuple[str, ...]) -> None:
+    if bright and "none" not in invert:
+        problem = f"is mostly bright after --invert {kind}" if kind in invert else "is mostly bright"
+        raise ValueError(
+            f"{problem}, and {kind} must be bright on black: pass --invert {kind} for files drawn dark on white, "
+            "or --invert none for files that are right as they are"
+        )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import io
+from scipy import io, ndimage
 
 from geoskel_ops import native
 from geoskel_ops.cli import main
@@ -89,6 +89,70 @@ def test_bad_input_gets_one_line_that_names_it(geoskel, spoil, folders, words):
     status, output, errors = geoskel(f"evaluate {folders} --protocol skeleton")
     assert (status, output, errors.count("\n")) == (1, "", 1)
     assert all(word in errors for word in words)
+
+
+def f1(result):
+    status, output, errors = result
+    assert (status, errors) == (0, "")
+    return json.loads(output)["f1"]
+
+
+def test_a_files_prediction_is_scored_and_not_the_truth_beside_it(geoskel):
+    io.savemat("both.mat", {"pred": line(70) / 255, "gt": line(50), "net": {"refined": line(50)}})
+    command = "evaluate both.mat both.mat --protocol shapes --json"
+    assert f1(geoskel(command)) == 0
+    assert f1(geoskel(f"{command} --prediction-variable net.refined")) == 1
+    assert f1(geoskel(f"{command} --label-variable pred")) == 1
+
+
+def test_each_side_is_inverted_by_itself(geoskel):
+    Image.fromarray(~line(50)).save("paper.png")
+    command = "evaluate paper.png paper.png --protocol shapes --json"
+    assert "--invert predictions" in geoskel(f"{command} --invert labels")[2]
+    assert f1(geoskel(f"{command} --invert labels predictions")) == 1
+    assert f1(geoskel(f"{command} --invert labels --invert none")) == 0
+
+
+@pytest.mark.parametrize(("protocol", "score"), [("shapes", "f1"), ("skeleton", "ods"), ("edges", "ods")])
+def test_void_pixels_count_neither_way(geoskel, protocol, score):
+    label = line(50) // 255
+    label[80:] = 255
+    Image.fromarray(label).save("void.png")
+    Image.fromarray(line(50) + line(100)).save("both-lines.png")
+    assert "--void 255" in geoskel(f"evaluate both-lines.png void.png --protocol {protocol}")[2]
+    for prediction in ("both-lines.png", "void.png"):
+        _, output, _ = geoskel(f"evaluate {prediction} void.png --protocol {protocol} --void 255 --json")
+        assert json.loads(output)[score] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "protocol"),
+    [
+        ("classes.png", (1, 2, 0), "shapes"),
+        ("classes.png", (1, 2, 3), "edges"),
+        ("classes.png", (85, 170, 255), "shapes"),
+        ("void.png", (1, 255, 0), "skeleton"),
+        ("ones.jpg", (1, 0, 0), "shapes"),
+        ("ones.jpg", (1, 1, 1), "skeleton"),
+    ],
+)
+def test_classes_and_erased_masks_are_not_scored_as_faint_maps(geoskel, name, levels, protocol):
+    Image.fromarray(sum(line(50 + 9 * row) // 255 * level for row, level in enumerate(levels))).save(name)
+    status, _, errors = geoskel(f"evaluate {name} predictions/a.png --protocol {protocol}")
+    assert status == 1
+    assert f"{name}: too faint" in errors
+
+
+def test_labels_that_jpeg_erased_are_refused(geoskel):
+    Image.fromarray(line(50) // 255).save("ones.jpg")
+    assert "save labels as PNG" in geoskel("evaluate predictions/a.png ones.jpg --protocol shapes")[2]
+
+
+def test_one_faint_map_among_soft_ones_is_a_miss(geoskel):
+    ridge = ndimage.gaussian_filter1d(line(50) / 255, 0.7, axis=0)
+    for name, peak in (("a", 255), ("b", 5)):
+        Image.fromarray(np.rint(peak * ridge / ridge.max()).astype(np.uint8)).save(f"predictions/{name}.png")
+    assert f1(geoskel("evaluate predictions truth --protocol shapes --json")) == 0.5
 
 
 def test_info_describes_the_native_libraries(geoskel):
