@@ -3,8 +3,10 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from geoskel_ops.cli.conventions import add_conventions, given_conventions
 from geoskel_ops.wording import counted
 from training.command_line import add_hardware, exit_status
 from training.inference import load_predictor
@@ -24,6 +26,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results in --out")
     parser.add_argument("--threshold", type=float, help="default: the one chosen in training")
     parser.add_argument("--single-view", action="store_true", help="skip the recipe's view averaging")
+    add_conventions(parser, "images")
     add_hardware(parser, compiles=False)
     arguments = parser.parse_args(argv)
     if arguments.threshold is not None and not 0 < arguments.threshold < 1:
@@ -35,6 +38,7 @@ def predict(arguments: argparse.Namespace) -> None:
     images = find_images(arguments.images)
     runtime = Runtime.choose(arguments.device, arguments.precision)
     predictor = load_predictor(arguments.checkpoint, runtime, arguments.threshold)
+    predictor = replace(predictor, conventions=given_conventions(arguments, predictor.conventions))
     if arguments.single_view:
         predictor = predictor.single_view()
     write_predictions(predictor, images, arguments.out, arguments.overwrite)

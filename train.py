@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from training import run
+from training.claiming import claim_folder
 from training.command_line import add_hardware, add_settings, exit_status, given_settings
-from training.run_folder import RunFolder
-from training.runtime import Runtime, join_processes, leave_processes
+from training.runtime import Runtime, process_group
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,18 +32,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def train(arguments: argparse.Namespace) -> None:
     settings = given_settings(arguments)
-    join_processes(arguments.device)
-    runtime = Runtime.choose(arguments.device, arguments.precision, arguments.compile)
-    if arguments.out:
-        folder = RunFolder(arguments.out)
-    else:
-        name = f"{arguments.arch}-{settings.get('recipe', 'paper')}"
-        folder = RunFolder.numbered(name, latest=arguments.resume or arguments.overwrite)
-    if arguments.resume:
-        run.resume(settings, folder, runtime, arguments.save_every)
-    else:
-        run.start(settings, folder, runtime, arguments.save_every, arguments.overwrite)
-    leave_processes()
+    with process_group(arguments.device):
+        runtime = Runtime.choose(arguments.device, arguments.precision, arguments.compile)
+        name = f"{settings.get('arch')}-{settings.get('recipe', 'paper')}"
+        with claim_folder(arguments.out, name, runtime, latest=arguments.resume or arguments.overwrite) as folder:
+            if arguments.resume:
+                run.resume(settings, folder, runtime, arguments.save_every)
+            else:
+                run.start(settings, folder, runtime, arguments.save_every, arguments.overwrite)
 
 
 if __name__ == "__main__":

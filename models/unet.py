@@ -35,10 +35,11 @@ class StagedUNet(nn.Module):
             frozen.eval()
         return self
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, brightest: Tensor | None = None) -> Tensor:
+        """`brightest` is the whole image's grey level, where `image` is one tile of it."""
         grey = image.mean(1, keepdim=True)
         # Shapes saved as 0/1 and as 0/255 must mean the same.
-        shape = grey / grey.amax((2, 3), keepdim=True).clamp_min(1e-6)
+        shape = grey / (grey.amax((2, 3), keepdim=True) if brightest is None else brightest).clamp_min(1e-6)
         first, *correctors = self.stages
         logits = first(shape)
         for corrector in correctors:

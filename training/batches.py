@@ -20,11 +20,13 @@ from training.recipes import Recipe
 from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton
 from training.views import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, VIEW_SETS
 
+_VOID = 2  # In the label's channel, beside 0 and 1.
+
 
 class Batch(NamedTuple):
     image: Tensor  # (B, 3, H, W) float32, black on padding
     label: Tensor  # (B, 1, H, W) bool
-    mask: Tensor  # (B, 1, H, W) bool, False on padding
+    mask: Tensor  # (B, 1, H, W) bool, False on padding and void
 
 
 class Batches:
@@ -112,7 +114,7 @@ class Batches:
         if self.recipe.jitter:
             amounts = rng.uniform(-self.recipe.jitter, self.recipe.jitter, (len(copies), 6))
             image = _jitter(image, self._upload(amounts[share].astype(np.float32))) * mask[:, None]
-        return Batch(image, pixels[:, 3:] != 0, mask[:, None])
+        return Batch(image, pixels[:, 3:] == 1, mask[:, None] & (pixels[:, 3:] != _VOID))
 
     def _upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)
@@ -124,6 +126,8 @@ def _prepare(sample: Sample, scale: float, recipe: Recipe) -> np.ndarray:
     size = normalised_size(label.shape, recipe.pixels, scale)
     if size != label.shape or recipe.protocol == "skeleton":  # Shapes are scored on the label's own pixels.
         image, label = resize(image, size), resize_skeleton(label, size)
+    if sample.void is not None:
+        label = np.where(resize(sample.void.astype(np.float32), size) > 0.5, np.uint8(_VOID), label)
     return np.dstack([image, label])
 
 

@@ -4,6 +4,7 @@ format, version   "geoskel-checkpoint" and 1
 model             the arguments of `models.build_model`
 weights           the model's state dict
 inference         the arguments of `training.inference.Predictor`
+settings          the run's settings.json; checkpoints of release 0.1.0 lack it
 progress          the fields of `training.loop.Progress`, from which a run resumes
 """
 
@@ -23,12 +24,12 @@ FILE_NAME = "checkpoint.pt"
 _PARTS = ("model", "weights", "inference", "progress")
 
 
-def save_checkpoint(path: Path, model: Model, inference: dict[str, Any], progress: dict[str, Any]) -> None:
-    write_files({path: encode_checkpoint(model, inference, progress)})
+def save_checkpoint(path: Path, model: Model, inference: dict[str, Any], progress: dict[str, Any], **more: Any) -> None:
+    write_files({path: encode_checkpoint(model, inference, progress, **more)})
 
 
-def encode_checkpoint(model: Model, inference: dict[str, Any], progress: dict[str, Any]) -> memoryview:
-    parts = dict(zip(_PARTS, (model.arguments, model.state_dict(), inference, progress), strict=True))
+def encode_checkpoint(model: Model, inference: dict[str, Any], progress: dict[str, Any], **more: Any) -> memoryview:
+    parts = dict(zip(_PARTS, (model.arguments, model.state_dict(), inference, progress), strict=True), **more)
     buffer = io.BytesIO()  # Writing to a file, torch.save reports a full disk as an internal error.
     torch.save({"format": FORMAT, "version": VERSION, **parts}, buffer)
     return buffer.getbuffer()

@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from geoskel_ops.cli import endings
+from geoskel_ops.cli.conventions import add_conventions
+from geoskel_ops.files import Conventions
 from models.backbones import HUB, RANDOM
 from training.recipes import Recipe, Sources, flag
 from training.runtime import PRECISIONS
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    """Adds a flag for each field of `Sources` and `Recipe`. Only those that are given get a value."""
+    """Adds a flag for each field of `Sources`, `Conventions` and `Recipe`. Only those that are given get a value."""
     data = parser.add_argument_group("data and weights", argument_default=argparse.SUPPRESS)
     data.add_argument("--data", type=_absolute, metavar="DIR", help="a data set (default: generated shapes)")
-    data.add_argument("--labels", type=_absolute, metavar="DIR", help="the labels, if --data holds the images")
+    data.add_argument("--labels", type=_absolute, metavar="DIR", help="the labels of the images in --data")
     data.add_argument("--split", type=_absolute, metavar="FILE", help="the evaluation images, one a line")
     data.add_argument(
         "--weights",
@@ -24,6 +26,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help=f"the backbone's ImageNet weights, or '{RANDOM}' for none (default: from Hugging Face)",
     )
+    add_conventions(parser, "images", "labels")
     recipe = parser.add_argument_group(
         "settings", "docs/training.md lists each recipe's defaults.", argument_default=argparse.SUPPRESS
     )
@@ -38,7 +41,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = {field.name for field in fields(Sources) + fields(Recipe)}
+    names = {field.name for field in fields(Sources) + fields(Conventions) + fields(Recipe)}
     return {name: tuple(x) if isinstance(x, list) else x for name, x in vars(arguments).items() if name in names}
 
 

@@ -1,45 +1,34 @@
-"""Finds a data set's layout, reads and checks all of its files, and splits it."""
+"""Reads and checks all of a data set's files, and splits it."""
 
 import re
-import unicodedata
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from geoskel_ops.files import find_files, list_files, pair_with_labels, read_image, read_mask
+from geoskel_ops.files import Conventions, find_pairs, read_label
+from geoskel_ops.files.listing import split_name
+from geoskel_ops.files.reading import read_levels, to_network_input
+from geoskel_ops.grey_levels import white_of_depth
 from geoskel_ops.metrics.inputs import MAX_PIXELS
 from geoskel_ops.wording import counted
+from training.layouts import Folders, find_layout
+from training.split_lists import read_split_list
 
 _PROBLEMS_SHOWN = 20
 _AUTHORS_SPLIT = "paper_val_402.txt"
-
-# Image and label folders, where {} is the split.
-_SPLIT_LAYOUTS = [
-    ("images/{}", "groundTruth/{}"),  # SK-LARGE, SK-SMALL, SYM-PASCAL
-    ("{}/im", "{}/gt"),  # SK-LARGE with PNG labels
-    ("images/{}", "human/{}"),  # SYMMAX300
-    ("imgs/{}", "gt/{}"),  # WH-SYMMAX
-    ("images/{}", "labels/{}"),
-    ("{}/images", "{}/labels"),
-]
-_SKELNETON_LAYOUTS = [
-    ("train", "gt"),
-    ("img_train_shape", "img_train_skeletons"),
-    ("img_train_shape", "img_train2"),
-]
-_PLAIN_LAYOUTS = [("images", labels) for labels in ("labels", "masks", "skeletons", "gt", "groundTruth")]
 
 
 class Sample(NamedTuple):
     name: str
     image: np.ndarray  # (H, W, 3) uint8
     label: np.ndarray  # (H, W) bool
+    void: np.ndarray | None = None  # (H, W) bool: pixels that the losses and scores leave out
 
 
 @dataclass
@@ -49,36 +38,42 @@ class Dataset:
     evaluation: list[Sample]
     settings: dict[str, Any] = field(default_factory=dict)  # Where the papers treat this set differently.
     evaluation_is_test: bool = False
+    evaluation_is_validation: bool = False  # The paper chose its weights on these images.
+    white: float | None = None  # Of its images that are deeper than 8 bits.
 
     def fingerprint(self) -> int:
         checksum = len(self.train)
         for sample in self.train + self.evaluation:
             checksum = zlib.crc32(sample.label.tobytes(), zlib.crc32(sample.image.tobytes(), checksum))
+            checksum = checksum if sample.void is None else zlib.crc32(sample.void.tobytes(), checksum)
         return checksum
 
 
-def load_dataset(root: Path, labels: Path | None = None, split: Path | None = None) -> Dataset:
-    """With `labels`, `root` holds the images themselves. `split` lists the evaluation images."""
-    if not root.is_dir():
-        raise ValueError(f"{root}: no such folder")
-    if labels is not None:
-        return _load_unsplit(root, labels, split, share=0.2)
-    for images, truths in _SPLIT_LAYOUTS:
-        train = root / images.format("train"), root / truths.format("train")
-        if train[0].is_dir() and train[1].is_dir():
-            if split is not None:
-                return _load_unsplit(*train, split, share=0.2)
-            return _load_split(train, _evaluation_folders(root, images, truths))
-    for images, truths in _SKELNETON_LAYOUTS + _PLAIN_LAYOUTS:
-        if (root / images).is_dir() and (root / truths).is_dir():
-            if split is None and (root / _AUTHORS_SPLIT).is_file():
-                split = root / _AUTHORS_SPLIT
-            share = 0.33 if (images, truths) in _SKELNETON_LAYOUTS else 0.2  # 402 of 1,218, as in the paper
-            return _load_unsplit(root / images, root / truths, split, share)
-    raise ValueError(
-        f"{root}: not a layout listed in docs/data.md. Put your files in images/ and labels/ inside it, "
-        "or name both folders with --data IMAGES --labels LABELS"
-    )
+def load_dataset(
+    root: Path,
+    labels: Path | None = None,
+    split: Path | None = None,
+    conventions: Conventions | None = None,
+    *,
+    shapes: bool = False,
+) -> Dataset:
+    """`split` lists the evaluation images. `shapes`, unlike photographs, must be light on black."""
+    layout = find_layout(root, labels)
+    if layout.has_splits and split is None:
+        if layout.evaluation is None:
+            raise ValueError(
+                f"{root}: needs a test or val split with folders like {layout.train.images} and "
+                f"{layout.train.labels}, or a list of training images to evaluate on, given with --split"
+            )
+        (train, evaluation), white = _read_pairs([layout.train, layout.evaluation], conventions, shapes)
+        return replace(_with_own_split(train, evaluation, layout.train.images, layout.evaluation.images), white=white)
+    if split is None and (root / _AUTHORS_SPLIT).is_file():
+        split = root / _AUTHORS_SPLIT
+    (samples,), white = _read_pairs([layout.train], conventions, shapes)
+    dataset = _divide(
+        samples, layout.train.images, split, 0.33 if layout.is_skelneton else 0.2
+    )  # 402 of 1,218, as in the paper
+    return replace(dataset, white=white, evaluation_is_validation=layout.is_skelneton)
 
 
 def split_off(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
@@ -93,8 +88,8 @@ def split_off(samples: Sequence[Sample], share: float) -> tuple[list[Sample], li
     )
 
 
-def read_network_input(path: Path) -> np.ndarray:
-    image = read_image(path)
+def read_within_limit(path: Path) -> np.ndarray:
+    image = read_levels(path)
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
         raise ValueError(f"{path}: {_size(image)} is past the limit of {MAX_PIXELS:,} pixels")
     return image
@@ -107,26 +102,12 @@ def raise_problems(problems: Sequence[str]) -> None:
         raise ValueError("\n  ".join([heading, *problems[:_PROBLEMS_SHOWN], *more]))
 
 
-def _evaluation_folders(root: Path, images: str, truths: str) -> tuple[Path, Path]:
-    # SYMMAX300's test labels belong to the images that BSDS500 calls val.
-    choices = [("val", "test")] * truths.startswith("human") + [("test", "test"), ("val", "val")]
-    for image_split, label_split in choices:
-        folders = root / images.format(image_split), root / truths.format(label_split)
-        if folders[0].is_dir() and folders[1].is_dir():
-            return folders
-    raise ValueError(
-        f"{root}: needs both {images.format('test')} and {truths.format('test')}, or a list of training "
-        "images to evaluate on, given with --split"
-    )
-
-
-def _load_split(train_folders: tuple[Path, Path], evaluation_folders: tuple[Path, Path]) -> Dataset:
-    train, evaluation = _read_pairs([train_folders, evaluation_folders])
+def _with_own_split(train: list[Sample], evaluation: list[Sample], trained_on: Path, scored_on: Path) -> Dataset:
     scored = {sample.name: sample.image for sample in evaluation}
     repeats = [s.name for s in train if s.name in scored and np.array_equal(s.image, scored[s.name])]
-    description = f"{train_folders[0]}, evaluated on {evaluation_folders[0]}"
+    description = f"{trained_on}, evaluated on {scored_on}"
     if len(repeats) == len(train):
-        raise ValueError(f"every image in {train_folders[0]} is also in {evaluation_folders[0]}")
+        raise ValueError(f"every image in {trained_on} is also in {scored_on}")
     if repeats:
         description += f" (left out of training for being in both: {', '.join(repeats)})"
     is_pascal = all(re.fullmatch(r"20(0[7-9]|1[0-2])_\d{6}", sample.name) for sample in train)
@@ -139,11 +120,10 @@ def _load_split(train_folders: tuple[Path, Path], evaluation_folders: tuple[Path
     )
 
 
-def _load_unsplit(images: Path, labels: Path, split: Path | None, share: float) -> Dataset:
-    (samples,) = _read_pairs([(images, labels)])
+def _divide(samples: list[Sample], images: Path, split: Path | None, share: float) -> Dataset:
     if split is None:
         return Dataset(f"{images}, evaluated on a seeded {share:.0%} of it", *split_off(samples, share))
-    listed = _read_split(split, {sample.name for sample in samples})
+    listed = read_split_list(split, {sample.name for sample in samples})
     train = [sample for sample in samples if sample.name not in listed]
     evaluation = [sample for sample in samples if sample.name in listed]
     if not (train and evaluation):
@@ -151,37 +131,41 @@ def _load_unsplit(images: Path, labels: Path, split: Path | None, share: float) 
     return Dataset(f"{images}, evaluated on the images in {split}", train, evaluation)
 
 
-def _read_split(path: Path, known: set[str]) -> set[str]:
-    try:
-        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: not UTF-8 text ({error.reason})") from error
-    lines = filter(None, map(str.strip, text.splitlines()))
-    names = {line if line in known else Path(line).stem for line in lines}
-    raise_problems([f"{name}: listed in {path}, but no image has this name" for name in sorted(names - known)])
-    return names
+def _read_pairs(
+    splits: Sequence[Folders], conventions: Conventions | None, shapes: bool
+) -> tuple[list[list[Sample]], float | None]:
+    """Each split's samples, and their white. Reads everything before raising, so that one message names it all."""
+    conventions = conventions or Conventions()
+    problems: list[str] = []
 
+    def attempt(work: Callable[..., Sample], jobs: dict[Path, Any]) -> dict[Path, Sample]:
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            futures = {path: pool.submit(work, path, job) for path, job in jobs.items()}
+        problems.extend(str(future.exception()) for future in futures.values() if future.exception())
+        return {path: future.result() for path, future in futures.items() if not future.exception()}
 
-def _read_pairs(folder_pairs: Iterable[tuple[Path, Path]]) -> list[list[Sample]]:
-    """Reads everything before raising, so that one message names every problem."""
-    splits, problems = [], []
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        for image_folder, label_folder in folder_pairs:
-            pairs, unlabelled, spare_labels = pair_with_labels(find_files(image_folder), list_files(label_folder))
-            problems += [f"{image}: no label in {label_folder}" for image in unlabelled]
-            problems += [f"{label}: no image in {image_folder}" for label in spare_labels]
-            reads = [pool.submit(_read_pair, name, *paths) for name, paths in pairs.items()]
-            problems += [str(read.exception()) for read in reads if read.exception()]
-            splits.append([read.result() for read in reads if not read.exception()])
+    def read(image_path: Path, label_path: Path) -> Sample:
+        image, label = read_within_limit(image_path), read_label(label_path, conventions)
+        if image.shape[:2] != label.mask.shape:
+            raise ValueError(f"{label_path}: is {_size(label.mask)}, but {image_path} is {_size(image)}")
+        return Sample(split_name(image_path)[0], image, label.mask, label.void)
+
+    def scale(path: Path, sample: Sample) -> Sample:
+        return sample._replace(image=to_network_input(path, sample.image, scaled, shape=shapes))
+
+    stored = []
+    for images, labels in splits:
+        if labels.exists() and images.samefile(labels):
+            raise ValueError(f"{images}: the images would be their own labels; move the labels to another folder")
+        pairs, unlabelled, spare_labels = find_pairs(images, labels)
+        problems += [f"{image}: no label in {labels}" for image in unlabelled]
+        problems += [f"{label}: no image in {images}" for label in spare_labels]
+        stored.append(attempt(read, dict(pairs.values())))
+    depth = white_of_depth(sample.image for samples in stored for sample in samples.values())
+    scaled = replace(conventions, white=conventions.white or (depth if depth > 1 else None))
+    ready = [list(attempt(scale, samples).values()) for samples in stored]
     raise_problems(problems)
-    return splits
-
-
-def _read_pair(name: str, image_path: Path, label_path: Path) -> Sample:
-    image, label = read_network_input(image_path), read_mask(label_path)
-    if image.shape[:2] != label.shape:
-        raise ValueError(f"{label_path}: is {_size(label)}, but {image_path} is {_size(image)}")
-    return Sample(name, image, label)
+    return ready, scaled.white
 
 
 def _size(array: np.ndarray) -> str:

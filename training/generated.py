@@ -17,7 +17,7 @@ def generate_dataset(coloured: bool) -> Dataset:
     rng = np.random.default_rng(0)
     samples = [generate_sample(f"shape-{i:04}", rng, coloured) for i in range(_EVALUATION_COUNT + _TRAIN_COUNT)]
     description = "built-in generated shapes, because no --data was given"
-    return Dataset(description, samples[_EVALUATION_COUNT:], samples[:_EVALUATION_COUNT])
+    return Dataset(description, samples[_EVALUATION_COUNT:], samples[:_EVALUATION_COUNT], evaluation_is_validation=True)
 
 
 def generate_sample(name: str, rng: np.random.Generator, coloured: bool) -> Sample:

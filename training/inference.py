@@ -1,8 +1,9 @@
 """From an image to its skeleton: view averaging, the threshold, and thinning."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from geoskel_ops.files import Conventions
 from geoskel_ops.metrics import suppress_non_maxima
 from geoskel_ops.metrics.counting import thin_mask
-from models import Model
+from models import Model, StagedUNet
 from training.checkpoints import load_checkpoint, restore_model
 from training.recipes import Recipe
 from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton
 from training.runtime import Runtime
+from training.tiles import in_tiles
 from training.views import TRANSPOSE, VIEW_SETS, apply_view, undo_view
 
 _PIXELS_AT_ONCE = 2**20
@@ -32,6 +35,7 @@ class Predictor:
     test_scales: Sequence[float]
     test_views: str
     threshold: float
+    conventions: Conventions = field(default_factory=Conventions)  # How the run's images were read.
 
     def single_view(self) -> "Predictor":
         return replace(self, test_scales=(1.0,), test_views="none")
@@ -78,8 +82,11 @@ class Predictor:
         height, width = images.shape[2:]
         right, bottom = (canvas_side(side, self.pad_to) - side for side in (width, height))
         padded = F.pad(images, (0, right, 0, bottom)).contiguous(memory_format=torch.channels_last)
+        network: Callable[[torch.Tensor], torch.Tensor] = self.model
+        if isinstance(self.model, StagedUNet):
+            network = partial(self.model, brightest=padded.mean(1).amax())
         with self.runtime.autocast():
-            logits = self.model(padded)
+            logits = in_tiles(network, padded)
         return logits[:, 0, :height, :width].sigmoid()
 
 
@@ -91,7 +98,7 @@ def require_network_size(name: object, shape: tuple[int, ...], pixels: int, scal
 
 def inference_settings(recipe: Recipe) -> dict[str, Any]:
     """What a checkpoint keeps of the recipe. The threshold is one half until it has been chosen."""
-    names = [field.name for field in fields(Predictor) if field.name not in ("model", "runtime")]
+    names = [field.name for field in fields(Predictor) if field.name not in ("model", "runtime", "conventions")]
     return {name: getattr(recipe, name) for name in names} | {"threshold": recipe.threshold or 0.5}
 
 
@@ -105,6 +112,8 @@ def load_predictor(path: Path, runtime: Runtime, threshold: float | None = None)
     try:
         Recipe(**checkpoint["inference"])  # Checks their values.
         predictor = Predictor(model, runtime, **checkpoint["inference"])
+        settings = checkpoint.get("settings", {})
+        conventions = Conventions(tuple(settings.get("invert", ())), settings.get("white"))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: its inference settings are not those of train.py") from error
-    return replace(predictor, threshold=threshold or predictor.threshold)
+    return replace(predictor, threshold=threshold or predictor.threshold, conventions=conventions)

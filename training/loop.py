@@ -68,13 +68,15 @@ class Trainer:
         if progress.scaler:
             self.scaler.load_state_dict(progress.scaler)
 
-        self.parallel = DistributedDataParallel(model) if runtime.processes > 1 else None
+        self.parallel = DistributedDataParallel(model) if runtime.distributed else None
         self.forward: Callable[..., Tensor] = self.parallel or model
         if runtime.compile:
             # A CUDA graph reuses its gradients' memory, which accumulation and DDP hold on to.
             graphs = runtime.device.type == "cuda" and recipe.accumulate == 1 and self.parallel is None
             torch.compiler.reset()  # Earlier stages' graphs would use up the limit on recompiling.
-            self.forward = torch.compile(self.forward, mode="reduce-overhead" if graphs else None)
+            # The nets are channels-last already, and on a CPU Inductor's own layout pass fails once sizes vary.
+            options = {"triton.cudagraphs": graphs, "layout_optimization": runtime.device.type != "cpu"}
+            self.forward = torch.compile(self.forward, options={**options})
         # cuDNN's search pays for itself only where few sizes recur.
         torch.backends.cudnn.benchmark = len(np.unique(batches.canvases, axis=0)) == 1
 

@@ -53,7 +53,7 @@ class Objective:
         if "bce" in self.weights:
             weight = mask * (1.0 + (self.positive_weight - 1) * label)
             entropy = F.binary_cross_entropy_with_logits(logits, label.float(), weight, reduction="none")
-            terms.append(self.weights["bce"] * _total(entropy) / _total(mask))
+            terms.append(self.weights["bce"] * _total(entropy) / _total(mask).clamp_min(1))
         if "dice" in self.weights:
             predicted = logits.sigmoid() * mask
             dice = (2 * _total(predicted * label) + 1) / (_total(predicted) + _total(label) + 1)

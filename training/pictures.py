@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from scipy import ndimage
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -31,9 +31,12 @@ def _widen(lines: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(lines, 1 + 2 * (max(lines.shape) // 1000))
 
 
-def encode_png(pixels: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels).save(buffer, "PNG", compress_level=1)
+def encode_png(pixels: np.ndarray, notes: dict[str, str] | None = None) -> bytes:
+    buffer, info = io.BytesIO(), PngImagePlugin.PngInfo()
+    for key, text in (notes or {}).items():
+        info.add_text(key, text)
+    image = Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels)
+    image.save(buffer, "PNG", compress_level=1, pnginfo=info)
     return buffer.getvalue()
 
 

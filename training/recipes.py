@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from models.backbones import HUB
 from training.objective import Objective, parse_loss
@@ -94,19 +94,6 @@ class Recipe:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def find_mistyped(settings: dict[str, Any]) -> str | None:
-    """The first setting whose value is not of its field's type, as in a file edited by hand."""
-    kinds = {setting.name: setting.type for setting in fields(Sources) + fields(Recipe)}
-    return next((name for name, value in settings.items() if not _is_a(value, kinds[name])), None)
-
-
-def _is_a(value: Any, kind: Any) -> bool:
-    if get_origin(kind) is tuple:
-        return isinstance(value, tuple) and bool(value) and all(_is_a(item, float) for item in value)
-    kinds = get_args(kind) or (kind,)
-    return type(value) in kinds or (type(value) is int and float in kinds)
 
 
 def _problem(value: Any, **limits: Any) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from geoskel_ops.files import Conventions
 from geoskel_ops.wording import counted
 from models import GeoSkeletonNet, Model, StagedUNet
 from models.backbones import HUB, RANDOM
@@ -17,9 +18,10 @@ from training.datasets import Dataset, Sample, load_dataset, split_off
 from training.generated import generate_dataset
 from training.inference import Predictor, inference_settings, require_network_size
 from training.loop import Progress, Trainer
-from training.recipes import Recipe, Sources, find_mistyped, flag, make_recipe
+from training.recipes import Recipe, Sources, flag, make_recipe
 from training.run_folder import RunFolder, headline
 from training.runtime import Runtime, one_thread
+from training.saved_settings import find_difference
 from training.scoring import choose_threshold, score
 
 logger = logging.getLogger(__name__)
@@ -31,9 +33,9 @@ class Run:
     """The data and settings of a run, read and checked before anything is written."""
 
     def __init__(self, settings: dict[str, Any], runtime: Runtime) -> None:
-        """`settings` holds fields of `Sources` and `Recipe`; the rest take the recipe's defaults."""
+        """`settings` holds fields of `Sources`, `Conventions` and `Recipe`; the rest take the recipe's defaults."""
         changes = dict(settings)
-        self.sources = Sources(**{f.name: changes.pop(f.name) for f in fields(Sources) if f.name in changes})
+        self.sources, self.conventions = Sources(**_take(Sources, changes)), Conventions(**_take(Conventions, changes))
         self.runtime = runtime
         recipe = make_recipe(generated=self.sources.data is None, **changes)
         if recipe.batch_size < runtime.processes:
@@ -44,8 +46,11 @@ class Run:
         self.dataset = dataset = self._load(recipe)
         if recipe.pixels and "pixels" not in changes:
             recipe = replace(recipe, **dataset.settings)
-        if recipe.keep_best and dataset.evaluation_is_test and not recipe.holdout:
-            recipe = replace(recipe, holdout=0.1)  # A test split must not choose the weights.
+        # The images that are scored must not choose the weights, unless a paper's did or --holdout 0 asks for it.
+        may_choose = dataset.evaluation_is_validation or ("holdout" in changes and not dataset.evaluation_is_test)
+        if recipe.keep_best and not recipe.holdout and not may_choose:
+            recipe = replace(recipe, holdout=0.1) if len(dataset.train) > 1 else replace(recipe, keep_best=False)
+        self.conventions = replace(self.conventions, white=dataset.white)
         self.recipe = recipe
 
         self.train = dataset.train
@@ -63,7 +68,8 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return asdict(self.sources) | asdict(self.recipe) | {"fingerprint": self.dataset.fingerprint()}
+        parts = asdict(self.sources) | asdict(self.conventions) | asdict(self.recipe)
+        return parts | {"fingerprint": self.dataset.fingerprint()}
 
     def reseed(self, seed: int) -> None:
         self.recipe = self.batches.recipe = replace(self.recipe, seed=seed)
@@ -75,11 +81,6 @@ class Run:
             return StagedUNet(recipe.recipe, recipe.width)
         return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
 
-    def could_have_saved(self, checkpoint: dict[str, Any]) -> bool:
-        network = {"arch": self.recipe.arch, "design": self.recipe.recipe, "width": self.recipe.width}
-        has_network = network.items() <= checkpoint["model"].items()
-        return has_network and checkpoint["progress"].keys() <= vars(Progress()).keys()
-
     def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:
         with (
             folder.logging() if self.runtime.is_main else nullcontext(),
@@ -90,9 +91,10 @@ class Run:
     def _train_stages(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:
         recipe, runtime = self.recipe, self.runtime
         inference = inference_settings(recipe)
+        settings = folder.read_settings() if runtime.is_main else None
 
         def save() -> None:
-            save_checkpoint(folder.checkpoint, model, inference, vars(progress))
+            save_checkpoint(folder.checkpoint, model, inference, vars(progress), settings=settings)
 
         self._log_start(progress)
         while progress.stage < recipe.stages:
@@ -140,13 +142,13 @@ class Run:
 
     def _load(self, recipe: Recipe) -> Dataset:
         data, labels, split = (
-            None if name is None else Path(name)
+            None if name is None else Path(str(name))
             for name in (self.sources.data, self.sources.labels, self.sources.split)
         )
         if data is not None:
-            return load_dataset(data, labels, split)
-        if labels or split:
-            raise ValueError("--labels and --split need --data")
+            return load_dataset(data, labels, split, self.conventions, shapes=recipe.protocol == "shapes")
+        if labels or split or {"images", "labels"} & set(self.conventions.invert):
+            raise ValueError("--labels, --split and --invert need --data")
         return generate_dataset(coloured=recipe.arch == "geoskeletonnet")
 
     def _log_start(self, progress: Progress) -> None:
@@ -171,30 +173,37 @@ def start(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_ev
     run = Run(settings, runtime)
     model, progress = run.new_model(), Progress()
     if runtime.is_main:
-        folder.start(run.settings, encode_checkpoint(model, inference_settings(run.recipe), vars(progress)))
+        saved = run.settings
+        checkpoint = encode_checkpoint(model, inference_settings(run.recipe), vars(progress), settings=saved)
+        folder.start(saved, checkpoint, [sample.name for sample in run.dataset.evaluation])
     run.complete(model, progress, folder, save_every)
 
 
 def resume(settings: dict[str, Any], folder: RunFolder, runtime: Runtime, save_every: float) -> None:
     """`settings` may repeat the run's own. The data may have moved, but must not have changed."""
     saved = runtime.from_main(folder.read_settings() if runtime.is_main else None)
-    fingerprint = saved.pop("fingerprint", None)
-    movable = {field.name for field in fields(Sources)}
-    if saved.keys() != movable | {field.name for field in fields(Recipe)}:
-        raise ValueError(f"{folder.settings}: not the settings of a run of this version of train.py")
-    if name := find_mistyped(saved):
-        raise ValueError(f"{folder.settings}: {name} cannot be {saved[name]!r}")
     for name, value in settings.items():
-        if name not in movable and value != saved[name]:
+        if name not in vars(Sources()) and value != saved[name]:
             raise ValueError(f"cannot resume with {flag(name)} {value}: the run began with {saved[name]}")
+    exists = runtime.is_main and folder.checkpoint.exists()  # A kill may have come before the first one.
+    checkpoint = runtime.from_main(load_checkpoint(folder.checkpoint) if exists else None)
+    if checkpoint and (differing := find_difference(checkpoint, saved)):
+        raise ValueError(
+            f"{folder.checkpoint}: not from the run that {folder.settings.name} describes: their {differing} differs"
+        )
+    fingerprint = saved.pop("fingerprint")
+    try:
+        Recipe(**_take(Recipe, dict(saved)))
+    except TypeError as error:
+        raise ValueError(f"{folder.settings}: a setting has the wrong type ({error})") from error
     run = Run(saved | settings, runtime)
     if run.dataset.fingerprint() != fingerprint:
         raise ValueError(f"cannot resume {folder.path}: its data has changed since the run began")
-
-    exists = runtime.is_main and folder.checkpoint.exists()  # A kill may have come before the first one.
-    checkpoint = runtime.from_main(load_checkpoint(folder.checkpoint) if exists else None)
-    if checkpoint and not run.could_have_saved(checkpoint):
-        raise ValueError(f"{folder.checkpoint}: not from the run that {folder.settings.name} describes")
     model = restore_model(checkpoint) if checkpoint else run.new_model()
     progress = Progress(**checkpoint["progress"]) if checkpoint else Progress()
     run.complete(model, progress, folder, save_every)
+
+
+def _take(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
+    """Removes and returns those that are fields of the dataclass `kind`."""
+    return {field.name: settings.pop(field.name) for field in fields(kind) if field.name in settings}

@@ -2,11 +2,9 @@
 
 import json
 import logging
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,8 @@ from training import pictures
 from training.checkpoints import FILE_NAME
 from training.datasets import Sample
 from training.inference import Predictor
+from training.own_files import encode_signed, is_ours
+from training.saved_settings import upgrade
 from training.saving import Content, encode_json, naming, staged, write_files
 from training.scoring import Evaluation
 
@@ -34,37 +34,34 @@ class RunFolder:
         self.precision_recall = path / "precision_recall.png"
         self.overlays = path / "overlays.png"
 
-    @classmethod
-    def numbered(cls, name: str, *, latest: bool) -> "RunFolder":
-        """The first unused one of runs/NAME, runs/NAME-2 and so on, or the last used one."""
-        paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-        previous = unused = next(paths)
-        while unused.exists():
-            previous, unused = unused, next(paths)
-        return cls(previous if latest else unused)
-
     def contents(self) -> list[Path]:
-        """What a new run here would replace."""
-        return [path for name, path in vars(self).items() if name != "path" and path.exists()]
+        """The files beside `predictions` that a new run here would replace."""
+        return [path for path in vars(self).values() if path not in (self.path, self.predictions) and path.exists()]
 
-    def start(self, settings: dict[str, Any], checkpoint: Content) -> None:
-        """An earlier run goes only once the disk has taken the new one's first files."""
-        self.path.mkdir(parents=True, exist_ok=True)
+    def start(self, settings: dict[str, Any], checkpoint: Content, predicted: Sequence[str]) -> None:
+        """An earlier run goes only once the disk has taken the new one's first files. Users' files stay."""
+        earlier, unsigned = self.contents(), False
+        if earlier:
+            try:
+                self.read_settings()
+            except ValueError as error:
+                raise ValueError(f"{earlier[0]} may not be from train.py; move it, or choose another --out") from error
+            unsigned = "invert" not in json.loads(self.settings.read_bytes())
+        ours = {path for path in self.predictions.glob("*.png") if is_ours(path, unsigned=unsigned)}
+        for path in (self.predictions / f"{name}.png" for name in predicted):
+            if path.exists() and path not in ours:
+                raise ValueError(f"{path} is not as a run wrote it; move it, or choose another --out")
         with staged({self.settings: encode_json(settings), self.checkpoint: checkpoint}):
-            for path in self.contents():
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+            for path in ours.union(earlier) - {self.settings}:  # Until it is replaced, it says whose folder this is.
+                path.unlink()
 
     def read_settings(self) -> dict[str, Any]:
         if not self.settings.is_file():
             raise ValueError(f"{self.path}: holds no run to resume")
         try:
-            settings = json.loads(self.settings.read_bytes())
-            return {name: tuple(x) if isinstance(x, list) else x for name, x in settings.items()}
+            return upgrade(json.loads(self.settings.read_bytes()))
         except (ValueError, AttributeError) as error:
-            raise ValueError(f"{self.settings}: not the settings of a run ({error})") from error
+            raise ValueError(f"{self.settings}: not the settings of a run of this train.py ({error})") from error
 
     @contextmanager
     def logging(self) -> Iterator[None]:
@@ -100,10 +97,10 @@ class RunFolder:
         self.predictions.mkdir(exist_ok=True)
         for sample, levels in zip(samples, evaluation.maps, strict=True):
             prediction = predictor.skeleton(levels) if predictor.protocol == "shapes" else levels
-            write_files({self.predictions / f"{sample.name}.png": pictures.encode_png(prediction)})
+            write_files({self.predictions / f"{sample.name}.png": encode_signed(sample.name, prediction)})
         overlays = {}
         for index in np.linspace(0, len(samples) - 1, min(len(samples), _OVERLAYS_SHOWN), dtype=int):
-            name, image, label = samples[index]
+            name, image, label, _ = samples[index]
             overlays[name] = pictures.overlay(image, predictor.skeleton(evaluation.maps[index]), label)
         reports = {
             self.overlays: pictures.draw_overlay_sheet(overlays),

@@ -24,6 +24,7 @@ class Runtime:
     compile: bool = False
     rank: int = 0
     processes: int = 1
+    distributed: bool = False  # Even one process may be, to try the path that several take.
 
     @classmethod
     def choose(cls, device: str | None = None, precision: str | None = None, compile: bool | None = None) -> "Runtime":
@@ -33,7 +34,7 @@ class Runtime:
             has_triton = chosen.type == "cuda" and find_spec("triton") is not None
             compile = has_triton and torch.cuda.get_device_capability(chosen) >= (8, 0)
         rank, processes = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        return cls(chosen, precision or _fastest_precision(chosen), compile, rank, processes)
+        return cls(chosen, precision or _fastest_precision(chosen), compile, rank, processes, dist.is_initialized())
 
     def __str__(self) -> str:
         threads = counted(torch.get_num_threads(), "thread")
@@ -51,13 +52,13 @@ class Runtime:
         model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def total(self, values: Tensor) -> Tensor:
-        if self.processes > 1:
+        if self.distributed:
             dist.all_reduce(values)
         return values
 
     def from_main(self, value: Any) -> Any:
         box = [value]
-        if self.processes > 1:
+        if self.distributed:
             dist.broadcast_object_list(box)
         return box[0]
 
@@ -73,16 +74,23 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def join_processes(device: str | None) -> None:
-    """Joins the others, if torchrun started this process."""
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        backend = "nccl" if _choose_device(device).type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=timedelta(hours=2))  # They wait while the first evaluates.
-
-
-def leave_processes() -> None:
-    if dist.is_initialized():
-        dist.destroy_process_group()
+@contextmanager
+def process_group(device: str | None) -> Iterator[None]:
+    """Joins the other processes if WORLD_SIZE is set, as torchrun does."""
+    if not (size := os.environ.get("WORLD_SIZE")):
+        yield
+        return
+    backend = "nccl" if _choose_device(device).type == "cuda" else "gloo"
+    # A process by itself needs no address to meet at.
+    alone: dict[str, Any] = {"store": dist.HashStore(), "rank": 0, "world_size": 1} if int(size) == 1 else {}
+    dist.init_process_group(backend, timeout=timedelta(hours=2), **alone)  # They wait while the first evaluates.
+    try:
+        yield
+    except BaseException:
+        if alone:  # Leaving a group may wait for others, who know nothing of the error.
+            dist.destroy_process_group()
+        raise
+    dist.destroy_process_group()
 
 
 def _choose_device(name: str | None) -> torch.device:
@@ -102,5 +110,6 @@ def _fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     # Without its own instructions, bfloat16 is several times slower than float32.
-    native = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # Older PyTorch cannot say.
+    native = torch.backends.cpu.get_cpu_capability() == "AVX512" and capabilities.get("avx512_bf16")
     return "bfloat16" if native else "float32"

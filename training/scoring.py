@@ -40,7 +40,8 @@ def choose_threshold(predictor: Predictor, samples: Sequence[Sample]) -> float:
 
 
 def _predict(predictor: Predictor, samples: Sequence[Sample]) -> list[np.ndarray]:
-    return [predictor.probabilities(s.image) for s in tqdm(samples, "predicting", leave=False, disable=None)]
+    maps = [predictor.probabilities(s.image) for s in tqdm(samples, "predicting", leave=False, disable=None)]
+    return [levels if s.void is None else levels * ~s.void for levels, s in zip(maps, samples, strict=True)]
 
 
 def _labels(samples: Sequence[Sample]) -> list[np.ndarray]:

@@ -25,7 +25,7 @@ def write_pairs(images, labels, names, *, variable=None, prefix="", seed=0):
     images.mkdir(parents=True, exist_ok=True)
     labels.mkdir(parents=True, exist_ok=True)
     samples = [generate_sample(name, rng, coloured=False) for name in names]
-    for name, image, label in samples:
+    for name, image, label, _ in samples:
         Image.fromarray(image).save(images / f"{name}.png")
         if variable:
             savemat(labels / f"{prefix}{name}.mat", {variable: label * 7.5, "edge": ~label})

@@ -37,14 +37,14 @@ def key(pixels):
 def test_an_epoch_is_the_papers_four_turns_times_three_flips():
     samples = [noise(70, 33), noise(5, 100, seed=1), noise(1, 9, seed=2)]
     batches = Batches(samples, Recipe(views="paper", batch_size=4), CPU)
-    turned = [np.rot90(np.dstack(sample[1:]), k) for sample in samples for k in range(4)]
+    turned = [np.rot90(np.dstack(sample[1:3]), k) for sample in samples for k in range(4)]
     expected = Counter(key(copy) for x in turned for copy in (x, np.fliplr(x), np.flipud(x)))
     assert Counter(key(pixels) for pixels in unpadded(batches, batches.per_epoch)) == expected
 
 
 def test_shifts_move_the_whole_shape_with_its_label():
     sample = generate_sample("shape", np.random.default_rng(0), coloured=False)
-    whole, corners = np.dstack(sample[1:]), set()
+    whole, corners = np.dstack(sample[1:3]), set()
     for pixels in unpadded(Batches([sample], Recipe(shift=True, batch_size=8), CPU), 2):
         box, original_box = (ndimage.find_objects(x.any(axis=2).astype(int))[0] for x in (pixels, whole))
         assert pixels.shape == whole.shape
@@ -55,7 +55,7 @@ def test_shifts_move_the_whole_shape_with_its_label():
 
 def test_crops_reach_every_position():
     sample = noise(12, 11)
-    whole = np.dstack(sample[1:])
+    whole = np.dstack(sample[1:3])
     crops = {key(pixels) for pixels in unpadded(Batches([sample], Recipe(crop=10, batch_size=64), CPU), 1)}
     assert crops == {key(whole[top : top + 10, left : left + 10]) for top in range(3) for left in range(2)}
 

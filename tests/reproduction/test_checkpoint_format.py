@@ -1,4 +1,3 @@
-import json
 import pathlib
 
 import pytest
@@ -95,13 +94,3 @@ def test_the_commands_refuse_a_checkpoint_that_is_not_theirs_and_leave_it_alone(
         assert command() == 1
         assert f"{path}: {message}" in capsys.readouterr().err
         assert path.read_bytes() == before
-
-
-def test_resuming_names_a_setting_that_was_edited_to_another_type(tmp_path, capsys):
-    data, path = write_dataset(tmp_path, 3), tmp_path / "run/settings.json"
-    assert run_train(*TINY_UNET, "--data", data, "--stages", 1, "--steps", 1, "--out", path.parent) == 0
-    saved = json.loads(path.read_text())
-    for name, value in {"lr": "0.1", "steps": 2.5, "shift": "false", "scales": 1, "data": 3, "seed": None}.items():
-        path.write_text(json.dumps(saved | {name: value}))
-        assert run_train("--resume", "--out", path.parent) == 1
-        assert f"{path}: {name} cannot be {value!r}" in capsys.readouterr().err

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 from reproduction_helpers import write_dataset, write_pairs
 
+from geoskel_ops.files import Conventions
 from training import datasets
 from training.datasets import load_dataset
 
@@ -20,6 +21,9 @@ def names(samples):
         ("images/train human/train images/test human/test", {"variable": "gt", "prefix": "gt_"}),
         ("imgs/train gt/train imgs/test gt/test", {"variable": "sym"}),
         ("train/images train/labels val/images val/labels", {}),
+        ("Train/Images Train/Masks Test/Images Test/Masks", {}),
+        ("images/train masks/train images/valid masks/valid", {}),
+        ("images/training annotations/training images/validation annotations/validation", {}),
     ],
 )
 def test_layouts_with_their_own_split(tmp_path, folders, options):
@@ -54,6 +58,88 @@ def test_own_folders_with_a_list_as_people_save_it(tmp_path):
     (tmp_path / "list.txt").write_bytes("\ufeffin/a b.PNG\r\nv1.2 \r\n\r\ncafe\u0301\r\n".encode())
     dataset = load_dataset(tmp_path / "in", tmp_path / "out", tmp_path / "list.txt")
     assert (names(dataset.train), names(dataset.evaluation)) == (["d"], ["a b", "café", "v1.2"])
+
+
+def test_drive_is_labelled_by_its_first_observer_and_never_by_its_field_of_view(tmp_path):
+    written = []
+    for seed, (split, numbers) in enumerate({"training": ["21", "22"], "test": ["01", "02"]}.items()):
+        folder = tmp_path / split
+        written += write_pairs(folder / "images", folder / "1st_manual", [f"{n}_{split}" for n in numbers], seed=seed)
+        write_pairs(tmp_path / "unused", folder / "mask", [f"{n}_{split}_mask" for n in numbers], seed=9)
+        for number in numbers:
+            (folder / f"1st_manual/{number}_{split}.png").rename(folder / f"1st_manual/{number}_manual1.png")
+    dataset = load_dataset(tmp_path)
+    np.testing.assert_equal(dataset.train + dataset.evaluation, written)
+    (tmp_path / "test/1st_manual").rename(tmp_path / "withheld")
+    with pytest.raises(ValueError, match="--split"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("layout", ["{kind}", "{split}/{kind}", "{kind}/{split}"])
+@pytest.mark.parametrize("rival", ["labels", "manual1", "gt_thin"])
+def test_two_folders_that_could_be_labels_are_refused_until_one_is_named(tmp_path, layout, rival):
+    def folder(kind, split):
+        return tmp_path / layout.format(kind=kind, split=split)
+
+    written = {}
+    for seed, (split, stems) in enumerate({"train": "ab", "test": "cd"}.items()):
+        write_pairs(folder("images", split), folder("masks", split), stems, seed=9)
+        written |= {s.name: s for s in write_pairs(folder("images", split), folder(rival, split), stems, seed=seed)}
+    with pytest.raises(ValueError, match=r"could each be the labels.*--labels"):
+        load_dataset(tmp_path)
+    for chosen in (folder(rival, "train"), tmp_path / "working-directory" / rival):
+        dataset = load_dataset(tmp_path, chosen)
+        np.testing.assert_equal({s.name: s for s in dataset.train + dataset.evaluation}, written)
+
+
+def test_images_are_not_their_own_labels(tmp_path):
+    with pytest.raises(ValueError, match="their own labels"):
+        load_dataset(write_dataset(tmp_path) / "images", tmp_path / "images")
+
+
+def test_deep_images_share_one_scale(tmp_path):
+    write_dataset(tmp_path, 2)
+    for name, level in (("s0", 200), ("s1", 4000)):
+        Image.fromarray(np.eye(64, dtype=np.uint16) * level).save(tmp_path / f"images/{name}.png")
+    for conventions, white, peaks in [(None, 4095, [12, 249]), (Conventions(white=4000), 4000, [13, 255])]:
+        dataset = load_dataset(tmp_path, conventions=conventions)
+        assert (dataset.white, sorted(s.image.max() for s in dataset.train + dataset.evaluation)) == (white, peaks)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("s0\ns2", "utf-16"),
+        ("\ufeffs0\ns2", "utf-16-be"),
+        ("File name\r\nimages\\s0.png\r\nC:\\data\\S2.PNG\r\n", "utf-8-sig"),
+        ("# held out\nimages/s0.png  # not images/s1.png\n#images/s1.png\ns2", "utf-8"),
+        ('image_id,\n"s0.png",\n,\n"s2.png",', "utf-8"),
+        ("/My Data/s0.png\n/My Data/s2.png", "utf-8"),
+    ],
+)
+def test_split_lists_as_people_save_them(tmp_path, text, encoding):
+    (write_dataset(tmp_path, 4) / "list.txt").write_bytes(text.encode(encoding))
+    assert names(load_dataset(tmp_path, split=tmp_path / "list.txt").evaluation) == ["s0", "s2"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s0.png,test\ns1.png,train",
+        "s0.png 1\ns1.png 0",
+        "test\timages/s0.png\ntrain\timages/s1.png",
+        "test images/s0.png\ntrain images/s1.png",
+        "images/s0.png, images/s1.png",
+        "images/s0.png images/s1.png",
+        "s0.png;s1.png",
+        "s9\ns1",
+        "s1.5",
+    ],
+)
+def test_a_line_that_is_not_one_name_is_refused(tmp_path, text):
+    (write_dataset(tmp_path, 4) / "list.txt").write_text(text)
+    with pytest.raises(ValueError, match=r"list\.txt, line 1"):
+        load_dataset(tmp_path, split=tmp_path / "list.txt")
 
 
 def test_the_seeded_split_never_changes(tmp_path):

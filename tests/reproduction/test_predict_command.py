@@ -1,14 +1,18 @@
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from reproduction_helpers import TINY_GEO, TINY_UNET, run_predict, run_train, write_dataset
+from reproduction_helpers import TINY_GEO, TINY_UNET, assert_same_weights, run_predict, run_train, write_dataset
 
+from models import StagedUNet
+from training import tiles
 from training.datasets import Sample
-from training.inference import Predictor
+from training.inference import Predictor, load_predictor
+from training.pictures import encode_png
 from training.runtime import Runtime
 from training.scoring import choose_threshold
 
@@ -92,3 +96,78 @@ def test_nothing_is_replaced_unasked_and_an_input_never(root, tmp_path, capsys):
     assert "is one of the images" in capsys.readouterr().err
     assert run_predict(root / "run", root / "images", root / "labels", "--out", tmp_path / "new") == 1
     assert "would both be written" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("label", ["s0.png", "s0.tif", "s0_mask.png"])
+def test_labels_are_neither_replaced_nor_shadowed(root, tmp_path, capsys, label):
+    (tmp_path / "skeletons").mkdir()
+    Image.open(root / "labels/s0.png").save(tmp_path / "skeletons" / label)
+    before = (tmp_path / "skeletons" / label).read_bytes()
+    assert run_predict(root / "run", root / "images/s0.png", "--out", tmp_path, "--overwrite") == 1
+    assert f"{label} is not as predict.py wrote it" in capsys.readouterr().err
+    assert [path.read_bytes() for path in tmp_path.rglob("*.*")] == [before]
+
+
+def test_a_result_that_was_corrected_by_hand_is_the_users(root, tmp_path):
+    command = [root / "run", root / "images/s0.png", "--out", tmp_path, "--overwrite"]
+    assert run_predict(*command) == 0
+    image = Image.open(tmp_path / "skeletons/s0.png")
+    image.putpixel((0, 0), 255 - image.getpixel((0, 0)))
+    (tmp_path / "skeletons/s0.png").write_bytes(edited := encode_png(np.array(image), image.info))
+    assert run_predict(*command) == 1
+    assert (tmp_path / "skeletons/s0.png").read_bytes() == edited
+
+
+def test_a_checkpoint_reads_images_as_its_run_did(tmp_path, capsys):
+    light, dark = write_dataset(tmp_path / "light", 4), tmp_path / "dark"
+    shutil.copytree(light, dark)
+    for path in (dark / "images").iterdir():
+        Image.fromarray(np.rint(4095 - np.array(Image.open(path))[..., 0] / 255 * 4095).astype(np.uint16)).save(path)
+    flags = [*TINY_UNET, "--stages", 1, "--steps", 2]
+    assert run_train(*flags, "--data", dark, "--out", dark / "run") == 1
+    assert run_train(*flags, "--data", dark, "--out", dark / "run", "--invert", "images") == 0
+    assert run_train(*flags, "--data", light, "--out", light / "run") == 0
+    assert_same_weights(light / "run", dark / "run")
+    assert load_predictor(dark / "run", Runtime.choose("cpu")).conventions.white == 4095
+    capsys.readouterr()
+    assert run_predict(light / "run", dark / "images", "--out", tmp_path / "refused") == 1
+    assert "--invert images" in capsys.readouterr().err
+    results = set()
+    for number, (run, images, *more) in enumerate(
+        [(light, light), (dark, dark), (light, dark, "--invert", "images"), (dark, light, "--invert", "none")]
+    ):
+        assert run_predict(run / "run", images / "images/s0.png", "--out", tmp_path / str(number), *more) == 0
+        results.add((tmp_path / f"{number}/probabilities/s0.png").read_bytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("design", ["paper", "best"])
+def test_a_large_image_is_predicted_in_tiles_as_it_would_be_whole(design, monkeypatch):
+    torch.manual_seed(0)
+    model = StagedUNet(design, 2)
+    list(model.parameters())[-1].data.zero_()  # The last bias would keep every probability near 0.
+    image = np.random.default_rng(0).integers(0, 40, (70, 2500, 3), np.uint8)
+    image[10:50, 700:800] = 255  # Only the first tile holds the level that all are scaled by.
+    for layer in model.modules():
+        layer.momentum = 1.0  # So that one pass gives the norms a scale at which the output shows every layer.
+    model(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
+    predictor = replace(brightness("shapes", "none"), model=model)
+    whole, widths = predictor.probabilities(image), []
+    monkeypatch.setattr(tiles, "_MOST_PIXELS", 1)
+    model.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[3]))
+    assert np.ptp(whole) > 20
+    np.testing.assert_allclose(predictor.probabilities(image), whole, atol=1)
+    assert widths == [1280, 1280, 992]
+
+
+def test_an_image_that_exhausts_the_memory_is_named_and_holds_up_no_other(root, tmp_path, monkeypatch, capsys):
+    def probabilities(_, image):
+        if image.shape[0] > 64:
+            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+        return image[..., 0]
+
+    monkeypatch.setattr(Predictor, "probabilities", probabilities)
+    Image.new("L", (70, 70)).save(tmp_path / "large.png")
+    assert run_predict(root / "run", tmp_path / "large.png", root / "images/s0.png", "--out", tmp_path) == 1
+    assert "large.png: out of memory" in capsys.readouterr().err
+    assert (tmp_path / "skeletons/s0.png").exists()

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from geoskel_ops import reference
 from training.objective import parse_loss
-from training.recipes import Recipe, find_mistyped, flag, make_recipe
+from training.recipes import Recipe, flag, make_recipe
 
 
 @pytest.fixture
@@ -80,10 +80,3 @@ def test_the_docs_table_holds_every_recipes_defaults():
             elif cell:
                 numbers = list(value) if isinstance(value, tuple) else [value]
                 assert [float(x) for x in cell.split()] == pytest.approx(numbers, rel=0.01), name
-
-
-@pytest.mark.parametrize("arch", ["unet2stage", "geoskeletonnet"])
-@pytest.mark.parametrize("recipe", ["paper", "best"])
-@pytest.mark.parametrize("generated", [False, True])
-def test_every_default_has_its_fields_type_so_that_its_run_can_resume(arch, recipe, generated):
-    assert find_mistyped(vars(make_recipe(arch, recipe, generated=generated))) is None

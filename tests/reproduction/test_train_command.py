@@ -114,6 +114,45 @@ def test_a_test_split_never_chooses_the_weights(tmp_path):
     assert "2 for training, 1 held out from it, 3 for evaluation" in (tmp_path / "run/log.txt").read_text()
 
 
+def test_the_users_own_evaluation_images_choose_the_weights_only_if_asked_to(data, tmp_path):
+    for extra, counts in [([], "7 for training, 1 held out"), (["--holdout", 0], "8 for training, 0 held out")]:
+        flags = ["--data", data, "--stages", 1, "--steps", 1, "--out", tmp_path, "--overwrite", *extra]
+        assert run_train(*TINY_UNET, *flags) == 0
+        assert counts in (tmp_path / "log.txt").read_text()
+
+
+def test_one_process_takes_the_distributed_path_if_world_size_is_set(data, tmp_path, monkeypatch):
+    flags = [*TINY_UNET, "--data", data, "--steps", 2]
+    assert run_train(*flags, "--out", tmp_path / "plain") == 0
+    wrappers = []
+    before_update(monkeypatch, 1, 0, lambda trainer: wrappers.append(type(trainer.forward)))
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    assert run_train(*flags, "--out", tmp_path / "group") == 0
+    assert wrappers == [torch.nn.parallel.DistributedDataParallel]
+    assert_same_weights(tmp_path / "plain", tmp_path / "group")
+    assert run_train(*flags, "--out", tmp_path / "group") == 1
+    assert not torch.distributed.is_initialized()
+
+
+def test_void_is_left_out_of_the_batches_and_the_scores(tmp_path, monkeypatch, capsys):
+    data, run = write_dataset(tmp_path, 4), tmp_path / "run"
+    for path in (data / "labels").iterdir():
+        label = np.array(Image.open(path)).astype(np.uint8)
+        label[:20] = 255
+        Image.fromarray(label).save(path)
+    flags = [*TINY_UNET, "--data", data, "--stages", 1, "--steps", 1, "--threshold", 0.01, "--out", run]
+    assert run_train(*flags) == 1
+    assert "--void 255" in capsys.readouterr().err
+    batches = []
+    before_update(monkeypatch, 0, 0, lambda trainer: batches.append(trainer.batches.get(0, 0)))
+    assert run_train(*flags, "--void", 255) == 0
+    _, label, mask = batches[0]
+    assert (mask[..., :20, :].any(), mask[..., 20:, :].all(), (label & ~mask).any()) == (False, True, False)
+    (name,) = files.list_files(run / "predictions")
+    true = np.sum(np.array(Image.open(data / f"labels/{name}.png")) == 1)
+    assert read_metrics(run)["f1"] == pytest.approx(2 * true / (true + 44 * 64))  # Every pixel is predicted.
+
+
 def test_two_processes_compute_the_gradient_of_one(data, tmp_path, monkeypatch):
     # This net has no batch normalisation, so shares of two images and one must add up to the batch of three.
     flags = [*TINY_GEO, *ON_CPU, "--backbone", "test_convnext", "--data", str(data), "--threshold", "0.5"]
