@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from geoskel_ops.files import Conventions, find_pairs, read_label
+from geoskel_ops.files.images import read_levels, to_network_input
 from geoskel_ops.files.listing import split_name
-from geoskel_ops.files.reading import read_levels, to_network_input
 from geoskel_ops.grey_levels import white_of_depth
 from geoskel_ops.metrics.inputs import MAX_PIXELS
 from geoskel_ops.wording import counted

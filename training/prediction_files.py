@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from geoskel_ops.cli.endings import is_out_of_memory
 from geoskel_ops.files import find_files, list_files, pair_with_labels
-from geoskel_ops.files.reading import to_network_input
+from geoskel_ops.files.images import to_network_input
 from training.datasets import raise_problems, read_within_limit
 from training.inference import Predictor, require_network_size
 from training.own_files import encode_signed, is_ours

@@ -1,17 +1,12 @@
 """Finds and reads photographs, labels and soft maps, for evaluation and training alike. See docs/data.md."""
 
+from geoskel_ops.files.conventions import Conventions
 from geoskel_ops.files.decoding import decode
+from geoskel_ops.files.images import read_image
+from geoskel_ops.files.labels import read_annotations, read_label, read_mask
 from geoskel_ops.files.listing import SUFFIXES, find_files, list_files
 from geoskel_ops.files.pairing import find_pairs, pair_with_labels
-from geoskel_ops.files.reading import (
-    Conventions,
-    read_annotations,
-    read_image,
-    read_label,
-    read_map,
-    read_mask,
-    read_prediction,
-)
+from geoskel_ops.files.predictions import read_map, read_prediction
 
 __all__ = [
     "SUFFIXES",

@@ -1,4 +1,4 @@
-"""Hands each file to the library that decodes it. What its values mean is decided in reading.py."""
+"""Hands each file to the library that decodes it. What its values mean is decided elsewhere."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

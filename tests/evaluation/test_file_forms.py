@@ -312,6 +312,8 @@ def test_a_bright_file_can_be_trusted_and_a_dark_one_is_not_inverted_unnoticed(s
 def test_a_shape_is_judged_by_its_background_and_not_by_its_size(saved):
     large = np.pad(np.full((60, 60), 255, np.uint8), 1)
     np.testing.assert_array_equal(files.read_image(saved("large.png", picture(large)), shape=True)[..., 0], large)
+    to_three_sides = large[1:, 1:-1]  # As one of Pixel SkelNetOn's shapes is.
+    assert files.read_image(saved("sides.png", picture(to_three_sides)), shape=True).any()
     for path in saved("white.png", picture(~large)), saved("ones.png", picture(~large // 255)):
         with pytest.raises(ValueError, match="--invert images"):
             files.read_image(path, shape=True)
