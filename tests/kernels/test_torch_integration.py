@@ -214,12 +214,14 @@ def test_a_recorded_module_has_its_gradient(recorder, requires_grad, real_device
 
 def test_a_compiled_loss_gives_the_target_no_gradient():
     input, target = pair("cpu", 2, 6, 7)
+    torch.compiler.reset()
     compiled = torch.compile(module("gwc"), fullgraph=True, backend="aot_eager")
     assert not compiled(input, target.float().requires_grad_()).requires_grad
 
 
 def test_compiles_with_a_spacing_of_tensors():
     input, target = pair("cpu", 3, 6, 7)
+    torch.compiler.reset()
     compiled = torch.compile(module("gwc"), fullgraph=True, backend="aot_eager")
     for spacing in (list(torch.rand(3, 2) + 1), tuple(torch.rand(2) + 1), [[1, 2], [3, 4], [5, 6]]):
         assert_same_bits(compiled(input, target, spacing=spacing), module("gwc")(input, target, spacing=spacing))
