@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from geoskel_ops.files import list_files
+from geoskel_ops.files import list_files, pair_with_labels
 
 _IMAGES = ("images", "image", "imgs", "img", "im")
-_SKELNETON_IMAGES = ("train", "img_train_shape")
+_SKELNETON = {"train": ("gt",), "img_train_shape": ("img_train_skeletons", "img_train2")}
 _LABELS = r"(?<![a-z])(label|mask|skel|annot|manual|target|ground.?truth|(gt|human|segs?)(?![a-z])|segment|img_train2)"
 _DRIVE_LABELS = "1st_manual"  # Beside it, mask/ is the camera's field of view.
 _TRAIN, _TEST, _VALIDATION = ("train", "training"), ("test", "testing"), ("val", "valid", "validation")
@@ -23,17 +23,14 @@ class Layout(NamedTuple):
     train: Folders
     has_splits: bool = False
     evaluation: Folders | None = None
-
-    @property
-    def is_skelneton(self) -> bool:
-        return not self.has_splits and self.train.images.name in _SKELNETON_IMAGES
+    is_skelneton: bool = False
 
 
 def find_layout(root: Path, labels: Path | None = None) -> Layout:
     """`labels` is the folder for the images in `root`, or picks one of the data set's own."""
     if not root.is_dir():
         raise ValueError(f"{root}: no such folder")
-    if labels and labels.is_dir() and list_files(root) and not _child(root, _IMAGES + _TRAIN):
+    if labels and labels.is_dir() and pair_with_labels(list_files(root), list_files(labels)).pairs:
         return Layout(Folders(root, labels))
     images, train = _child(root, _IMAGES), _child(root, _TRAIN)
     if images and (train_images := _child(images, _TRAIN)):
@@ -48,8 +45,9 @@ def find_layout(root: Path, labels: Path | None = None) -> Layout:
         folders = filter(None, (_child(root, _TEST), _child(root, _VALIDATION)))
         choices = [(_child(folder, _IMAGES), _child(folder, [truths.name.lower()])) for folder in folders]
         return Layout(Folders(train_images, truths), True, _first_complete(choices))
-    if images := images or _child(root, _SKELNETON_IMAGES):
-        return Layout(Folders(images, _label_folder(root, labels)))
+    if images := images or _child(root, _SKELNETON):
+        truths = _label_folder(root, labels)
+        return Layout(Folders(images, truths), is_skelneton=truths.name in _SKELNETON.get(images.name, ()))
     if labels:
         return Layout(Folders(root, labels))
     raise _no_layout(root)

@@ -3,7 +3,8 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from geoskel_ops.cli.conventions import add_conventions, given_conventions
-from geoskel_ops.files import Conventions, find_pairs, read_label, read_prediction
+from geoskel_ops.files import Conventions, Label, Prediction, find_pairs, read_label, read_prediction
 from geoskel_ops.metrics import PROTOCOLS, evaluate
 from geoskel_ops.metrics.parallel import PairError
 from geoskel_ops.wording import name_a_few
@@ -31,6 +32,7 @@ _TITLES = {
 }
 # A fainter level counts as nothing: it is below the cut of shapes, or at the first thresholds of a curve.
 _FAINTEST = {"shapes": 0.5, "skeleton": 0.03, "edges": 0.03}
+_SAMPLED = 5  # Files that tell whether a folder holds soft maps.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -65,9 +67,9 @@ def run(arguments: argparse.Namespace) -> str:
         total = len(paths) + len(unscored)
         print(f"Scoring {len(paths)} of {total} labels: no prediction for {name_a_few(unscored)}", file=sys.stderr)
     try:
-        with tqdm(paths, unit="image", leave=False, disable=None) as progress:
+        with closing(_read_pairs(paths, given_conventions(arguments), _FAINTEST[arguments.protocol])) as maps:
             scores = evaluate(
-                _read_pairs(progress, given_conventions(arguments), _FAINTEST[arguments.protocol]),
+                maps,
                 arguments.protocol,
                 arguments.thresholds,
                 tolerance=arguments.tolerance,
@@ -82,17 +84,29 @@ def run(arguments: argparse.Namespace) -> str:
 
 
 def _read_pairs(
-    paths: Iterable[tuple[Path, Path]], conventions: Conventions, faintest: float
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """One faint file may be a net that found nothing. Where most are, they hold classes or JPEG has erased them."""
-    faint_predictions, erased_labels = {}, {}
-    for prediction_path, label_path in paths:
+    paths: Sequence[tuple[Path, Path]], conventions: Conventions, faintest: float
+) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+    """A faint file is ambiguous by itself, so the others decide.
+
+    Among soft maps it is a net that found nothing, even if its levels are 0 and 1. Where most are faint, they hold
+    classes or JPEG has erased them.
+    """
+
+    def read(prediction_path: Path, label_path: Path, soft: bool = False) -> tuple[Prediction, Label]:
         label = read_label(label_path, conventions)
-        prediction = read_prediction(prediction_path, conventions, label.void)
-        erased_labels[label_path] = label.maybe_erased
-        if prediction.telling_level is not None:
-            faint_predictions[prediction_path] = prediction.telling_level < faintest
-        yield prediction.values, label.annotations
+        return read_prediction(prediction_path, conventions, label.void, soft=soft), label
+
+    sample = paths[:: len(paths) // _SAMPLED or 1] if len(paths) > 2 else []
+    soft = bool(_if_most({pair[0]: (read(*pair)[0].telling_level or 0) >= faintest for pair in sample}))
+    faint_predictions, erased_labels = {}, {}
+    with tqdm(paths, unit="image", leave=False, disable=None) as progress:
+        for prediction_path, label_path in progress:
+            prediction, label = read(prediction_path, label_path, soft)
+            erased_labels[label_path] = label.maybe_erased
+            # With nothing to find, faint is right.
+            if prediction.telling_level is not None and label.annotations.any():
+                faint_predictions[prediction_path] = prediction.telling_level < faintest
+            yield prediction.values, label.annotations
     if faint := _if_most(faint_predictions):
         raise ValueError(
             f"{name_a_few(faint)}: too faint to score as grey levels, like classes or a 0/1 mask saved as JPEG. "

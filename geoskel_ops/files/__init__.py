@@ -3,14 +3,16 @@
 from geoskel_ops.files.conventions import Conventions
 from geoskel_ops.files.decoding import decode
 from geoskel_ops.files.images import read_image
-from geoskel_ops.files.labels import read_annotations, read_label, read_mask
+from geoskel_ops.files.labels import Label, read_annotations, read_label, read_mask
 from geoskel_ops.files.listing import SUFFIXES, find_files, list_files
 from geoskel_ops.files.pairing import find_pairs, pair_with_labels
-from geoskel_ops.files.predictions import read_map, read_prediction
+from geoskel_ops.files.predictions import Prediction, read_map, read_prediction
 
 __all__ = [
     "SUFFIXES",
     "Conventions",
+    "Label",
+    "Prediction",
     "decode",
     "find_files",
     "find_pairs",

@@ -27,8 +27,10 @@ def read_map(path: PathLike, conventions: Conventions = DEFAULTS) -> np.ndarray:
     return read_prediction(path, conventions).values
 
 
-def read_prediction(path: PathLike, conventions: Conventions = DEFAULTS, void: np.ndarray | None = None) -> Prediction:
-    """Whatever it holds where its label is `void` becomes zero."""
+def read_prediction(
+    path: PathLike, conventions: Conventions = DEFAULTS, void: np.ndarray | None = None, *, soft: bool = False
+) -> Prediction:
+    """Whatever it holds where its label is `void` becomes zero. A `soft` map's levels are never taken for a mask."""
     raster = decode(path, partial(choose_variable, "prediction", conventions.prediction_variable))
     with naming(path):
         raster = as_stored(raster)
@@ -39,14 +41,14 @@ def read_prediction(path: PathLike, conventions: Conventions = DEFAULTS, void: n
         levels = _prediction_levels(raster)
         if void is not None and void.shape == levels.shape:  # Unequal sizes are reported when the pair is scored.
             levels = levels * ~void
-        white = white_level(levels, may_be_mask=not raster.lossy)
+        grey_levels = raster.lossy or (levels.dtype.kind == "u" and (soft or not is_mask(levels)))
+        white = white_level(levels, may_be_mask=not grey_levels)
         unit = to_unit_range(levels, white)
         if np.count_nonzero(unit > BRIGHT) > unit.size / 2 and unit.min() < unit.max():
             conventions.refuse_bright("predictions")
-        if raster.lossy:
-            return Prediction(unit, float(unit.max()))
-        graded = levels.dtype.kind == "u" and not is_mask(levels)
-        return Prediction(unit, _telling_level(levels) / white if graded else None)
+        if not grey_levels:
+            return Prediction(unit, None)
+        return Prediction(unit, float(unit.max()) if raster.lossy else _telling_level(levels) / white)
 
 
 def _prediction_levels(raster: Raster) -> np.ndarray:

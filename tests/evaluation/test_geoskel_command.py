@@ -143,16 +143,24 @@ def test_classes_and_erased_masks_are_not_scored_as_faint_maps(geoskel, name, le
     assert f"{name}: too faint" in errors
 
 
+def test_a_faint_map_is_right_where_there_is_nothing_to_find(geoskel):
+    Image.fromarray(line(50) // 255 + line(60) // 127).save("faint.png")
+    Image.fromarray(0 * line(50)).save("empty.png")
+    assert f1(geoskel("evaluate faint.png empty.png --protocol shapes --json")) == 1
+
+
 def test_labels_that_jpeg_erased_are_refused(geoskel):
     Image.fromarray(line(50) // 255).save("ones.jpg")
     assert "save labels as PNG" in geoskel("evaluate predictions/a.png ones.jpg --protocol shapes")[2]
 
 
-def test_one_faint_map_among_soft_ones_is_a_miss(geoskel):
+@pytest.mark.parametrize("faint", [1, 5])
+def test_one_faint_map_among_soft_ones_is_a_miss(geoskel, faint):
     ridge = ndimage.gaussian_filter1d(line(50) / 255, 0.7, axis=0)
-    for name, peak in (("a", 255), ("b", 5)):
+    Image.fromarray(line(50)).save("truth/c.png")
+    for name, peak in (("a", 255), ("b", faint), ("c", 240)):
         Image.fromarray(np.rint(peak * ridge / ridge.max()).astype(np.uint8)).save(f"predictions/{name}.png")
-    assert f1(geoskel("evaluate predictions truth --protocol shapes --json")) == 0.5
+    assert f1(geoskel("evaluate predictions truth --protocol shapes --json")) == pytest.approx(2 / 3)
 
 
 def test_info_describes_the_native_libraries(geoskel):

@@ -51,6 +51,12 @@ def test_pixel_skelneton_uses_the_authors_list_if_it_is_there(tmp_path, folders)
     assert names(load_dataset(tmp_path).evaluation) == ["e"]
 
 
+def test_own_folders_are_not_pixel_skelneton_for_being_called_train(tmp_path):
+    write_pairs(tmp_path / "train", tmp_path / "train_masks", list("abcdef"))
+    for dataset in load_dataset(tmp_path), load_dataset(tmp_path / "train", tmp_path / "train_masks"):
+        assert (len(dataset.evaluation), dataset.evaluation_is_validation) == (1, False)
+
+
 def test_own_folders_with_a_list_as_people_save_it(tmp_path):
     write_pairs(tmp_path / "in", tmp_path / "out", ["a b", "v1.2", "café", "d"])
     for stray in (".DS_Store", "._d.png", "Thumbs.db"):

@@ -134,6 +134,16 @@ def test_one_process_takes_the_distributed_path_if_world_size_is_set(data, tmp_p
     assert not torch.distributed.is_initialized()
 
 
+@pytest.mark.stress
+def test_a_compiled_net_trains_on_images_of_two_sizes(tmp_path):
+    write_dataset(tmp_path, 8)
+    for path in tmp_path.glob("*/s[1357].png"):
+        Image.open(path).resize((80, 64), Image.Resampling.NEAREST).save(path)
+    flags = ["--recipe", "best", "--backbone", "test_convnext", "--pixels", 6000, "--batch-size", 2, "--stages", 1]
+    assert run_train(*TINY_GEO, *flags, "--steps", 8, "--compile", "--data", tmp_path, "--out", tmp_path / "run") == 0
+    assert read_metrics(tmp_path / "run")["hardware"].endswith("compiled")
+
+
 def test_void_is_left_out_of_the_batches_and_the_scores(tmp_path, monkeypatch, capsys):
     data, run = write_dataset(tmp_path, 4), tmp_path / "run"
     for path in (data / "labels").iterdir():
