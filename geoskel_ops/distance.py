@@ -38,7 +38,8 @@ def distance_transform(
         float32 distances of the mask's shape, or float64 for a float64 mask. They have no gradient.
     """
     axes = check_maps("mask", mask)
-    source = readable(mask if native.has_kernels(mask) else mask.cpu())
+    has_kernels = native.has_kernels(mask)
+    source = readable(mask if has_kernels else mask.cpu())
     is_double = mask.dtype == torch.float64
     # Beyond 2^24, float32 rounds squared distances: harmless in a distance, but it could pick the second nearest.
     is_large = return_indices and sum(side * side for side in mask.shape[-axes:]) > 2**24
@@ -49,9 +50,11 @@ def distance_transform(
         bool(return_indices),
         is_double or bool(is_large),
     )
-    # Narrowed before it moves, as the mask's device may lack float64.
-    distances = (distances if is_double else distances.float()).to(mask.device)
-    return (distances, indices.to(mask.device)) if return_indices else distances
+    if is_large and not is_double:
+        distances = distances.float()  # Before it moves, as the mask's device may lack float64.
+    if not has_kernels:
+        distances, indices = distances.to(mask.device), indices.to(mask.device)
+    return (distances, indices) if return_indices else distances
 
 
 @torch.library.register_fake("geoskel::distance_transform")

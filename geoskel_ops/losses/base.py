@@ -36,10 +36,13 @@ class Loss(nn.Module):
         for name, value in keywords.items():
             setattr(self, name, value)
         self.register_buffer("weight", None if weight is None else torch.as_tensor(weight))
-        self._keywords = (*keywords, "weight")
+        self._keywords = tuple(keywords)
 
     def keywords(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._keywords}
+        keywords = {name: getattr(self, name) for name in self._keywords}
+        # `self.weight` reaches a buffer only after a failed lookup, which takes longer than all the rest.
+        keywords["weight"] = self.__getattr__("weight")
+        return keywords
 
     def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
         return type(self).function(input, target, mask, **self.keywords())
