@@ -27,6 +27,7 @@ from scipy import ndimage
 
 from geoskel_ops import files, metrics, thin
 from geoskel_ops.cli.endings import exit_status
+from geoskel_ops.files.listing import split_name
 from geoskel_ops.wording import counted
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -45,7 +46,7 @@ def seconds(work: Callable[[], object], budget: float, runs: int = 1) -> float:
 
 def paired_paths(predictions: Path, truth: Path, count: int | None = None) -> list[tuple[Path, Path]]:
     """`count` pairs, going round the folder again if it holds fewer."""
-    pairs = files.pair_with_labels(files.find_files(predictions), files.find_files(truth)).pairs
+    pairs = files.find_pairs(predictions, truth).pairs
     return list(itertools.islice(itertools.cycle(pairs.values()), count or len(pairs)))
 
 
@@ -55,7 +56,7 @@ def time_command(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as predictions, tempfile.TemporaryDirectory() as truth:
         for number, pair in enumerate(pairs):
             for folder, path in zip((predictions, truth), pair, strict=True):
-                shutil.copyfile(path, Path(folder, f"{number}{path.suffix}"))
+                shutil.copyfile(path, Path(folder, f"{number}{split_name(path)[1]}"))
         command = ["geoskel", "evaluate", predictions, truth, "--protocol", arguments.protocol]
         start = time.perf_counter()
         subprocess.run(command, check=True)
