@@ -1,4 +1,4 @@
-"""ImageNet feature extractors, which return their maps at strides of 4 and more."""
+"""Pretrained feature extractors, which return their maps at strides of 4 and more."""
 
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ HUB, RANDOM = "hub", "random"
 
 class Backbone(nn.Module):
     channels: list[int]
+    patch = 1  # The sides of its input must be multiples of this.
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
@@ -20,7 +21,13 @@ def build_backbone(name: str, weights: str) -> Backbone:
     if weights not in (HUB, RANDOM) and not Path(weights).is_file():
         raise ValueError(f"{weights}: no such weights file")
     try:
-        return VGG16(weights) if name == "vgg16" else TimmBackbone(name, weights)
+        if name == "vgg16":
+            return VGG16(weights)
+        import timm
+
+        name = name.removeprefix("timm/")
+        is_transformer = timm.models.is_model_in_modules(name, ["vision_transformer"])
+        return Transformer(name, weights) if is_transformer else Pyramid(name, weights)
     except ImportError as error:
         raise ValueError(f"the backbone {name} needs timm: pip install '.[backbones]' ({error})") from error
     except Exception as error:  # Hub clients and weight readers raise many unrelated types.
@@ -28,7 +35,7 @@ def build_backbone(name: str, weights: str) -> Backbone:
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(
             f"cannot build the backbone {name} {source.get(weights, f'from {weights}')} "
-            f"({type(error).__name__}: {cause}). --weights FILE takes its ImageNet weights from a file."
+            f"({type(error).__name__}: {cause}). --weights FILE takes its pretrained weights from a file."
         ) from error
 
 
@@ -62,29 +69,18 @@ class VGG16(Backbone):
 
 
 class TimmBackbone(Backbone):
-    def __init__(self, name: str, weights: str) -> None:
+    net: Any
+
+    def __init__(self, name: str, weights: str, **options: Any) -> None:
         import timm
 
         super().__init__()
         from_file = weights not in (HUB, RANDOM)
-        net: Any = timm.create_model(
-            name.removeprefix("timm/"),
-            features_only=True,
-            pretrained=weights != RANDOM,
-            pretrained_cfg_overlay={"file": weights} if from_file else None,
-        )
-        self.net = net
+        overlay = {"file": weights} if from_file else None
+        net: Any = timm.create_model(name, pretrained=weights != RANDOM, pretrained_cfg_overlay=overlay, **options)
+        self.net, self.mean, self.std = net, net.pretrained_cfg["mean"], net.pretrained_cfg["std"]
         if from_file:
             self._check_loaded_from(weights)
-        config, info = net.pretrained_cfg, net.feature_info
-        if config.get("fixed_input_size") or getattr(net, "output_fmt", "NCHW") != "NCHW":
-            raise ValueError("it must take images of any size and give (B, C, H, W) maps")
-        self.mean, self.std = config["mean"], config["std"]
-        self.first_side = sum(stride < 4 for stride in info.reduction())
-        self.channels = info.channels()[self.first_side :]
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        return self.net(x)[self.first_side :]
 
     def _check_loaded_from(self, path: str) -> None:
         """timm loads some families leniently, which would leave another model's file unnoticed."""
@@ -94,6 +90,37 @@ class TimmBackbone(Backbone):
         for name, parameter in self.net.named_parameters():
             if parameter.ndim > 1 and float(parameter.detach().flatten()[0]) not in saved:
                 raise ValueError(f"the file has no weights for {name}")
+
+
+class Pyramid(TimmBackbone):
+    """A convolutional net's map at each stride."""
+
+    def __init__(self, name: str, weights: str) -> None:
+        super().__init__(name, weights, features_only=True)
+        if self.net.pretrained_cfg.get("fixed_input_size") or getattr(self.net, "output_fmt", "NCHW") != "NCHW":
+            raise ValueError("it must take images of any size and give (B, C, H, W) maps")
+        self.first_side = sum(stride < 4 for stride in self.net.feature_info.reduction())
+        self.channels = self.net.feature_info.channels()[self.first_side :]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return self.net(x)[self.first_side :]
+
+
+class Transformer(TimmBackbone):
+    """A plain ViT's maps after a half, three quarters and all of its blocks. The first third is frozen."""
+
+    def __init__(self, name: str, weights: str) -> None:
+        super().__init__(name, weights, dynamic_img_size=True, num_classes=0, global_pool="", fc_norm=False)
+        depth = len(self.net.blocks)
+        self.taps = [depth * quarters // 4 - 1 for quarters in (2, 3, 4)]
+        self.channels = [self.net.embed_dim] * len(self.taps)
+        self.patch = self.net.patch_embed.patch_size[0]
+        self.net.requires_grad_(False)
+        for trained in (self.net.blocks[depth // 3 :], self.net.norm):
+            trained.requires_grad_(True)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return self.net.forward_intermediates(x, self.taps, norm=True, intermediates_only=True)
 
 
 def _read_vgg_features(weights: str) -> dict[str, Tensor]:

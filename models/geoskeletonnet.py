@@ -1,16 +1,22 @@
 """GeoSkeletonNet (Xu, Parmar and Tu): a backbone's side outputs, fused at stride 4."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from models.backbones import HUB, build_backbone
+from models.backbones import HUB, Transformer, build_backbone
+
+_CELLS_PER_PATCH, _CELL_CHANNELS = 4, 48
 
 
 class GeoSkeletonNet(nn.Module):
-    """`design="paper"` adds ASPP and fuses by 1x1 convolutions; `"best"` fuses by normalised 3x3 ones."""
+    """`design="paper"` adds ASPP and fuses by 1x1 convolutions; `"best"` fuses by normalised 3x3 ones.
+
+    A transformer's maps are all at its patches' stride, so under either design its head splits the patches.
+    """
 
     def __init__(self, design: str = "paper", width: int = 256, backbone: str = "vgg16", weights: str = HUB) -> None:
         super().__init__()
@@ -26,6 +32,10 @@ class GeoSkeletonNet(nn.Module):
 
         channels = list(self.backbone.channels)
         self.aspp = nn.ModuleList()
+        if isinstance(self.backbone, Transformer):
+            self.sides = nn.ModuleList(nn.Identity() for _ in channels)
+            self.head = _patch_splitting_head(sum(channels), width)
+            return
         if design == "paper":
             for rate in (2, 4, 8, 16):
                 self.aspp.append(_relu(nn.Conv2d(channels[-1], 128, 3, padding=rate, dilation=rate)))
@@ -45,12 +55,32 @@ class GeoSkeletonNet(nn.Module):
         self.head = nn.Sequential(*layers, nn.Conv2d(hidden, 1, 1))
 
     def forward(self, image: Tensor) -> Tensor:
+        height, width = image.shape[2:]
+        patch = self.backbone.patch
+        right, bottom = ((side + patch - 1) // patch * patch - side for side in (width, height))
+        image = F.pad(image, (0, right, 0, bottom))
         features = self.backbone((image - self.mean) / self.std)
         if self.aspp:
             features.append(torch.cat([branch(features[-1]) for branch in self.aspp], dim=1))
         finest, *coarser = (side(x) for side, x in zip(self.sides, features, strict=True))
         joined = torch.cat([finest, *(_resize(x, like=finest) for x in coarser)], dim=1)
-        return _resize(self.head(joined).float(), like=image)
+        return _resize(self.head(joined).float(), like=image).narrow(2, 0, height).narrow(3, 0, width)
+
+
+def _patch_splitting_head(channels: int, width: int) -> nn.Sequential:
+    def layer(before: int, after: int, kernel: int) -> nn.Module:
+        convolution = nn.Conv2d(before, after, kernel, padding=kernel // 2)
+        return nn.Sequential(convolution, nn.GroupNorm(math.gcd(after, 8), after), nn.GELU())
+
+    return nn.Sequential(
+        layer(channels, width, 1),
+        layer(width, width, 3),
+        nn.Conv2d(width, _CELLS_PER_PATCH**2 * _CELL_CHANNELS, 1),
+        nn.PixelShuffle(_CELLS_PER_PATCH),
+        layer(_CELL_CHANNELS, _CELL_CHANNELS, 3),
+        layer(_CELL_CHANNELS, _CELL_CHANNELS, 3),
+        nn.Conv2d(_CELL_CHANNELS, 1, 1),
+    )
 
 
 def _relu(*layers: nn.Module) -> nn.Module:

@@ -9,18 +9,22 @@ from torch.nn import functional as F
 
 
 class StagedUNet(nn.Module):
-    """U-Nets in series, each correcting the one before it. Only the last is trained."""
+    """U-Nets in series, each correcting the one before it. Only the last is trained.
 
-    def __init__(self, design: str = "paper", width: int = 32, stages: int = 1) -> None:
+    The first sees a shape's brightest pixel as `input_scale`.
+    """
+
+    def __init__(self, design: str = "paper", width: int = 32, stages: int = 1, input_scale: float = 1.0) -> None:
         super().__init__()
-        self.design, self.width = design, width
+        self.design, self.width, self.input_scale = design, width, input_scale
         self.stages = nn.ModuleList()
         for _ in range(stages):
             self.add_stage()
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"arch": "unet2stage", "design": self.design, "width": self.width, "stages": len(self.stages)}
+        shape = {"design": self.design, "width": self.width, "stages": len(self.stages)}
+        return {"arch": "unet2stage", **shape, "input_scale": self.input_scale}
 
     def add_stage(self) -> None:
         self.stages.requires_grad_(False)
@@ -41,7 +45,7 @@ class StagedUNet(nn.Module):
         # Shapes saved as 0/1 and as 0/255 must mean the same.
         shape = grey / (grey.amax((2, 3), keepdim=True) if brightest is None else brightest).clamp_min(1e-6)
         first, *correctors = self.stages
-        logits = first(shape)
+        logits = first(shape * self.input_scale)
         for corrector in correctors:
             mask = (logits > 0).to(shape.dtype)
             logits = corrector(mask if self.design == "paper" else torch.cat([shape, mask], 1))

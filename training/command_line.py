@@ -24,7 +24,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "--weights",
         type=lambda text: text if text in (HUB, RANDOM) else _absolute(text),
         metavar="FILE",
-        help=f"the backbone's ImageNet weights, or '{RANDOM}' for none (default: from Hugging Face)",
+        help=f"the backbone's pretrained weights, or '{RANDOM}' for none (default: from Hugging Face)",
     )
     add_conventions(parser, "images", "labels")
     recipe = parser.add_argument_group(

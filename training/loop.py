@@ -1,5 +1,6 @@
 """The one training loop, for every architecture, recipe and stage."""
 
+import copy
 import logging
 import math
 import signal
@@ -17,6 +18,8 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from training.batches import Batch, Batches
+from training.memory import keep_freed_memory
+from training.objective import Objective
 from training.recipes import Recipe
 from training.runtime import Runtime
 
@@ -42,6 +45,7 @@ class Progress:
     scaler: dict[str, Any] | None = None
     best_loss: float = math.inf
     best_weights: dict[str, Tensor] | None = None
+    mean_weights: dict[str, Tensor] | None = None
     history: list[dict[str, Any]] = field(default_factory=list)  # Points of the learning curves.
     scores: list[dict[str, Any]] = field(default_factory=list)  # One for each finished stage.
 
@@ -58,9 +62,14 @@ class Trainer:
         self.model, self.recipe, self.batches = model, recipe, batches
         self.runtime, self.progress = runtime, progress
         self.updates = recipe.updates(batches.per_epoch)
-        self.objective = recipe.objective()
+        self.early_objective, self.objective = recipe.objective(), recipe.objective(late=True)
 
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = recipe.momentum(self.updates)
         runtime.place(model)
+        if runtime.device.type == "cpu":
+            keep_freed_memory()
         self.optimizer = torch.optim.AdamW(_parameter_groups(model, recipe), fused=True)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "float16")
         if progress.optimizer:
@@ -87,18 +96,20 @@ class Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate
         self.optimizer.zero_grad()
+        objective = self.early_objective if 2 * progress.update < self.updates else self.objective
         losses = []
         for part in range(recipe.accumulate):
             number = progress.update * recipe.accumulate + part
             batch = self.batches.get(progress.stage, number, slice(runtime.rank, None, runtime.processes))
             with self.parallel.no_sync() if self.parallel and part + 1 < recipe.accumulate else nullcontext():
-                loss = self._losses(self.forward, batch).sum() / (recipe.batch_size * recipe.accumulate)
+                loss = self._losses(self.forward, objective, batch).sum() / (recipe.batch_size * recipe.accumulate)
                 # DDP averages the processes' gradients, and these parts must add up.
                 self.scaler.scale(loss * runtime.processes).backward()
             losses.append(loss.detach())
         self.scaler.step(self.optimizer)
         self.scaler.update()
         progress.update += 1
+        self._average_weights()
         return sum(losses[1:], losses[0])
 
     def fit(
@@ -154,18 +165,27 @@ class Trainer:
                     saved_at = time.monotonic()
                 if stop:
                     raise KeyboardInterrupt
-        if progress.best_weights:
-            self.model.load_state_dict(progress.best_weights)
+        if weights := progress.best_weights or progress.mean_weights:
+            self.model.load_state_dict(weights)
 
-    def _losses(self, forward: Callable[..., Tensor], batch: Batch) -> Tensor:
+    def _average_weights(self) -> None:
+        count = self.progress.update - self.updates + round(self.recipe.average * self.updates)
+        if count < 1:
+            return
+        weights = self.model.state_dict()
+        mean = self.progress.mean_weights = self.progress.mean_weights or copy.deepcopy(weights)
+        for name, x in weights.items():
+            mean[name] = mean[name].to(x.device).lerp_(x, 1 / count) if x.is_floating_point() else x
+
+    def _losses(self, forward: Callable[..., Tensor], objective: Objective, batch: Batch) -> Tensor:
         with self.runtime.autocast():
             logits = forward(batch.image)
-        return self.objective(logits, batch.label, batch.mask)
+        return objective(logits, batch.label, batch.mask)
 
     @torch.no_grad()
     def _evaluate(self, batches: list[Batch]) -> float:
         self.model.eval()
-        loss = torch.cat([self._losses(self.model, batch) for batch in batches]).mean().item()
+        loss = torch.cat([self._losses(self.model, self.objective, batch) for batch in batches]).mean().item()
         self.model.train()
         return loss
 

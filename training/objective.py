@@ -32,8 +32,8 @@ def parse_loss(text: str) -> dict[str, float]:
 class Objective:
     """Gives each image's loss, (B,), from (B, 1, H, W) logits and labels. `mask` is False on padding."""
 
-    def __init__(self, loss: str, positive_weight: float, gamma: float, soft_min: float) -> None:
-        self.weights, self.positive_weight = parse_loss(loss), positive_weight
+    def __init__(self, weights: dict[str, float], positive_weight: float, gamma: float, soft_min: float) -> None:
+        self.weights, self.positive_weight = weights, positive_weight
         self.geometric = None
         if any(name in self.weights for name in _GEOMETRIC_TERMS):
             self.geometric = GeoSkeletonLoss(

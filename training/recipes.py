@@ -29,8 +29,9 @@ class Recipe:
     arch: str = _setting("unet2stage", "the network", choices=("unet2stage", "geoskeletonnet"))
     recipe: str = _setting("paper", "where the defaults and the design come from", choices=("paper", "best"))
     stages: int = _setting(2, "U-Nets in series; for geoskeletonnet, 2 adds fine-tuning", least=1, below=10)
-    width: int = _setting(32, "channels of the U-Net's first level, or of each side output", least=1)
+    width: int = _setting(32, "channels of the U-Net's first level, each side output or a ViT's head", least=1)
     backbone: str = _setting("vgg16", "geoskeletonnet's backbone: vgg16 or a timm model")
+    input_scale: float = _setting(1.0, "the value of white in the first U-Net's input", above=0)
 
     pixels: int = _setting(0, "resize each image to this area; 0 keeps its size", least=0, below=2**24)
     scales: tuple[float, ...] = _setting((1.0,), "train on copies at these scales", above=0, below=8)
@@ -42,6 +43,7 @@ class Recipe:
     holdout: float = _setting(0.0, "share of the training images kept for validation", least=0, below=1)
 
     loss: str = _setting("bce", "weighted terms among bce, dice, gwc, whd and ppl, as in dice+10*bce")
+    late_dice: float = _setting(0.0, "weight of a Dice term that joins the loss halfway through a stage", least=0)
     finetune_loss: str = _setting("0.01*whd+0.01*ppl", "the loss of geoskeletonnet's second stage")
     positive_weight: float = _setting(1.0, "weight of skeleton pixels in bce", above=0)
     gamma: float = _setting(0.5, "GWC's distance exponent; 0 gives balanced cross-entropy", least=0)
@@ -53,11 +55,13 @@ class Recipe:
     finetune_lr: float = _setting(1e-5, "the rate of geoskeletonnet's second stage", above=0)
     backbone_lr_factor: float = _setting(1.0, "the backbone's rate as a share of the rest's", least=0)
     weight_decay: float = _setting(0.0, "decoupled weight decay", least=0)
+    norm_momentum: float = _setting(0.1, "of batch normalisation; short stages raise it", above=0, below=1)
     schedule: str = _setting("constant", "how the rate changes in a stage", choices=("constant", "one-cycle"))
     epochs: float | None = _setting(None, "passes over all augmented copies in each stage", above=0)
     finetune_epochs: float = _setting(5.0, "the same for geoskeletonnet's second stage", above=0)
     steps: int | None = _setting(None, "the most updates that each stage may take", least=1)
     keep_best: bool = _setting(False, "end each stage with the weights of its lowest validation loss")
+    average: float = _setting(0.0, "or else with the mean weights of this last share of it", least=0, below=1)
     seed: int = _setting(0, "seeds the weights, the order of batches and augmentation", least=0, below=2**32)
 
     protocol: str = _setting("shapes", "score masks by F1 or maps by ODS", choices=("shapes", "skeleton"))
@@ -81,15 +85,24 @@ class Recipe:
     def stage(self, index: int) -> "Recipe":
         """The settings that hold during one stage."""
         if self.arch == "geoskeletonnet" and index == 1:
-            return replace(self, loss=self.finetune_loss, lr=self.finetune_lr, epochs=self.finetune_epochs)
+            return replace(
+                self, loss=self.finetune_loss, late_dice=0.0, lr=self.finetune_lr, epochs=self.finetune_epochs
+            )
         return self
 
-    def objective(self) -> Objective:
-        return Objective(self.loss, self.positive_weight, self.gamma, self.soft_min)
+    def objective(self, *, late: bool = False) -> Objective:
+        weights = parse_loss(self.loss)
+        if late and self.late_dice:
+            weights["dice"] = weights.get("dice", 0.0) + self.late_dice
+        return Objective(weights, self.positive_weight, self.gamma, self.soft_min)
 
     def updates(self, batches_per_epoch: int) -> int:
         by_epochs = self.epochs and math.ceil(self.epochs * batches_per_epoch / self.accumulate)
         return int(min(bound for bound in (by_epochs, self.steps) if bound))
+
+    def momentum(self, updates: int) -> float:
+        """A slow average needs ten of its time constants to forget how it began, as the U-Net paper's run has."""
+        return max(self.norm_momentum, min(10 / (updates * self.accumulate), Recipe.norm_momentum))
 
 
 def flag(name: str) -> str:
@@ -113,7 +126,14 @@ def _problem(value: Any, **limits: Any) -> str | None:
 _PHOTOGRAPHS: dict[str, Any] = {"protocol": "skeleton", "pixels": 60_000, "loss": "gwc"}
 
 _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
-    ("unet2stage", "paper"): {"positive_weight": 25.0, "epochs": 40.0, "keep_best": True, "threshold": 0.5},
+    ("unet2stage", "paper"): {
+        "input_scale": 255.0,
+        "positive_weight": 25.0,
+        "norm_momentum": 0.01,  # Keras's 0.99
+        "epochs": 40.0,
+        "keep_best": True,
+        "threshold": 0.5,
+    },
     ("geoskeletonnet", "paper"): _PHOTOGRAPHS
     | {
         "width": 256,
@@ -139,24 +159,27 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("geoskeletonnet", "best"): _PHOTOGRAPHS
     | {
-        "width": 128,
-        "backbone": "convnext_tiny.fb_in22k_ft_in1k",
-        "scales": (0.7, 0.85, 1.0, 1.15, 1.3),
-        "views": "all",
-        "jitter": 0.3,
-        "pad_to": 64,
+        "stages": 1,
+        "width": 256,
+        "backbone": "vit_base_patch14_dinov2.lvd142m",
+        "pixels": 50_000,
+        "scales": (0.75, 0.85, 0.95, 1.05, 1.15),
+        "views": "mirror",
+        "jitter": 0.15,
+        "pad_to": 14,
         "holdout": 0.05,
-        "batch_size": 16,
-        "lr": 6e-4,
-        "backbone_lr_factor": 1 / 3,
+        "late_dice": 3000.0,
+        "batch_size": 6,
+        "lr": 1.5e-3,
+        "backbone_lr_factor": 1 / 15,
         "weight_decay": 0.05,
         "schedule": "one-cycle",
-        "steps": 8_000,
-        # The one addition to GWC that raised ODS in docs/loss-evidence.md.
+        "steps": 2_500,
+        "average": 0.3,
         "finetune_loss": "gwc+3000*dice",
         "finetune_lr": 1e-4,
-        "finetune_epochs": 1.0,
-        "test_scales": (0.8, 1.0, 1.2),
+        "finetune_epochs": 0.25,
+        "test_scales": (0.85, 1.0, 1.15),
         "test_views": "mirror",
     },
 }
@@ -175,7 +198,7 @@ _GENERATED: dict[tuple[str, str], dict[str, Any]] = {
     ("unet2stage", "paper"): {"batch_size": 8, "steps": 320},
     ("unet2stage", "best"): {"batch_size": 8, "steps": 600, "width": 16},
     ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS,
-    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS,
+    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"backbone": "vit_small_patch14_dinov2.lvd142m"},
 }
 
 
@@ -183,4 +206,8 @@ def make_recipe(arch: str, recipe: str = "paper", *, generated: bool = False, **
     defaults = _DEFAULTS[arch, recipe] | (_GENERATED[arch, recipe] if generated else {})
     if "epochs" in changes:  # A length that was asked for is not cut short by a default.
         defaults.pop("steps", None)
+    if arch == "geoskeletonnet" and any(name.startswith("finetune_") for name in changes):
+        defaults["stages"] = 2  # Nor is the fine-tuning that was asked for left out.
+    if "loss" in changes:  # Nor is a loss added to.
+        defaults.pop("late_dice", None)
     return Recipe(arch, recipe, **defaults | changes)

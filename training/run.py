@@ -78,7 +78,7 @@ class Run:
         recipe = self.recipe
         torch.manual_seed(recipe.seed)
         if recipe.arch == "unet2stage":
-            return StagedUNet(recipe.recipe, recipe.width)
+            return StagedUNet(recipe.recipe, recipe.width, input_scale=recipe.input_scale)
         return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
 
     def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:

@@ -16,6 +16,7 @@ from training.loop import Trainer
 TINY_UNET = ["--arch", "unet2stage", "--width", "4", "--batch-size", "3"]
 TINY_GEO = ["--arch", "geoskeletonnet", "--backbone", "test_resnet", "--weights", "random"]
 TINY_GEO += ["--width", "8", "--pixels", "3000", "--batch-size", "3"]
+TINY_VIT = [*TINY_GEO, "--recipe", "best", "--backbone", "test_vit"]
 ON_CPU = ["--device", "cpu", "--precision", "float32"]
 
 

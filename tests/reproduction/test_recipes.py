@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -49,6 +50,21 @@ def test_stage_lengths():
     assert make_recipe("unet2stage", steps=5000).updates(26) == 1040
     assert make_recipe("unet2stage", "best", epochs=100.0).updates(400) == 40_000
     assert make_recipe("geoskeletonnet", accumulate=10, batch_size=1).stage(1).updates(26_856) == 13_428
+
+
+@pytest.mark.parametrize(
+    ("flags", "updates"), [({}, [80_580, 13_430]), ({"steps": 2240, "finetune_epochs": 0.1388}, [2240, 373])]
+)
+def test_both_readings_of_geoskeletonnets_epochs(flags, updates):
+    recipe = make_recipe("geoskeletonnet", **flags)
+    assert [recipe.stage(stage).updates(math.ceil(746 * 36 / 10)) for stage in range(2)] == updates
+
+
+def test_the_best_recipes_defaults_give_way_to_what_was_asked_for():
+    assert make_recipe("geoskeletonnet", "best").stages == 1
+    tuned = make_recipe("geoskeletonnet", "best", finetune_loss="whd")
+    assert (tuned.stages, tuned.stage(1).objective(late=True).weights) == (2, {"whd": 1})
+    assert make_recipe("geoskeletonnet", "best", loss="bce").objective(late=True).weights == {"bce": 1}
 
 
 def test_loss_texts():

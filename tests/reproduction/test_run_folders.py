@@ -18,10 +18,12 @@ from training.claiming import claim_folder
 from training.pictures import encode_png
 from training.runtime import Runtime
 
+FIRST_UNET = [*TINY_UNET, "--input-scale", 1, "--norm-momentum", 0.1]  # As the first release trained it.
+
 
 @pytest.fixture(scope="module")
 def flags(tmp_path_factory):
-    return [*TINY_UNET, "--data", write_dataset(tmp_path_factory.mktemp("data")), "--stages", 1, "--steps", 2]
+    return [*FIRST_UNET, "--data", write_dataset(tmp_path_factory.mktemp("data")), "--stages", 1, "--steps", 2]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,8 @@ def save_as_first_release(run):
     checkpoint, settings = load_checkpoint(run), json.loads((run / "settings.json").read_text())
     del checkpoint["settings"]
     torch.save(checkpoint, run / "checkpoint.pt")
-    for name in ("invert", "white", "void", "label_variable", "prediction_variable"):
+    reading = ("invert", "white", "void", "label_variable", "prediction_variable")
+    for name in (*reading, "input_scale", "late_dice", "norm_momentum", "average"):
         del settings[name]
     (run / "settings.json").write_text(json.dumps(settings))
     for path in run.glob("predictions/*.png"):
@@ -156,7 +159,7 @@ def test_a_run_of_the_first_release_resumes_on_its_data_as_it_read_them(tmp_path
     data = write_dataset(tmp_path / "data", 4)
     for path in (data / "images").iterdir():  # Dark on white, in 12 bits.
         Image.fromarray(~np.array(Image.open(path))[..., 0] * np.uint16(16)).save(path)
-    flags = [*TINY_UNET, "--data", data, "--steps", 2, "--holdout", 0, "--invert", "none", "--white", 65535]
+    flags = [*FIRST_UNET, "--data", data, "--steps", 2, "--holdout", 0, "--invert", "none", "--white", 65535]
     assert run_train(*flags, "--out", tmp_path / "whole") == 0
     before_update(monkeypatch, 0, 0, lambda _: signal.raise_signal(signal.SIGINT))
     assert run_train(*flags, "--out", tmp_path / "old") == 130

@@ -15,6 +15,7 @@ from reproduction_helpers import (
     ON_CPU,
     TINY_GEO,
     TINY_UNET,
+    TINY_VIT,
     assert_same_weights,
     before_update,
     run_train,
@@ -69,7 +70,7 @@ def test_the_saved_predictions_give_the_reported_scores(data, tmp_path, flags, p
 
 @pytest.mark.parametrize(
     "flags",
-    [TINY_UNET, [*TINY_GEO, "--recipe", "best", "--stages", 2, "--accumulate", 2, "--test-scales", 1]],
+    [TINY_UNET, [*TINY_VIT, "--stages", 2, "--accumulate", 2, "--test-scales", 1, "--average", 0.8]],
     ids=["unet", "geoskeletonnet"],
 )
 def test_resuming_after_each_ctrl_c_gives_the_unbroken_weights(data, tmp_path, monkeypatch, flags):
