@@ -24,6 +24,8 @@ from training.views import TRANSPOSE, VIEW_SETS, apply_view, undo_view
 
 _PIXELS_AT_ONCE = 2**20
 
+Network = Callable[[torch.Tensor], torch.Tensor]
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -79,15 +81,20 @@ class Predictor:
         return (total / len(all_views)).cpu().numpy()
 
     def _forward(self, images: torch.Tensor) -> torch.Tensor:
-        height, width = images.shape[2:]
-        right, bottom = (canvas_side(side, self.pad_to) - side for side in (width, height))
-        padded = F.pad(images, (0, right, 0, bottom)).contiguous(memory_format=torch.channels_last)
-        network: Callable[[torch.Tensor], torch.Tensor] = self.model
+        network: Network = self.model
         if isinstance(self.model, StagedUNet):
-            network = partial(self.model, brightest=padded.mean(1).amax())
+            network = partial(self.model, brightest=images.mean(1).amax())
+        images = images.contiguous(memory_format=torch.channels_last)
         with self.runtime.autocast():
-            logits = in_tiles(network, padded)
-        return logits[:, 0, :height, :width].sigmoid()
+            return one_view(partial(in_tiles, network), images, self.pad_to)[:, 0]
+
+
+def one_view(network: Network, images: torch.Tensor, pad_to: int) -> torch.Tensor:
+    """Probabilities, (B, 1, H, W), from images of any size, padded as in training."""
+    height, width = images.shape[2:]
+    right, bottom = (canvas_side(side, pad_to) - side for side in (width, height))
+    logits = network(F.pad(images, (0, right, 0, bottom)))
+    return logits.narrow(2, 0, height).narrow(3, 0, width).sigmoid()
 
 
 def require_network_size(name: object, shape: tuple[int, ...], pixels: int, scales: Sequence[float]) -> None:

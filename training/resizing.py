@@ -1,8 +1,10 @@
 """Resolution normalisation, padding and thinning, the same for training and prediction."""
 
 import math
+from typing import cast
 
 import numpy as np
+import torch
 from PIL import Image
 
 from geoskel_ops.metrics.counting import thin_mask
@@ -19,7 +21,8 @@ def normalised_size(shape: tuple[int, ...], pixels: int, scale: float) -> tuple[
 
 
 def canvas_side(side: int, pad_to: int) -> int:
-    return max(math.ceil(side / pad_to) * pad_to, _SMALLEST_CANVAS)
+    """Written so that torch.export can follow it with a symbol for `side`."""
+    return cast(int, torch.sym_max((side + pad_to - 1) // pad_to * pad_to, _SMALLEST_CANVAS))
 
 
 def resize(array: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
