@@ -37,9 +37,11 @@ class Batches:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             stored = list(pool.map(lambda job: _prepare(job[0], job[1], recipe), product(samples, recipe.scales)))
         frames = np.array([pixels.shape[:2] for pixels in stored])
-        if recipe.shift:
+        if recipe.shift or recipe.trim:
             stored = [_trim_black_margins(pixels) for pixels in stored]
         sizes = np.array([pixels.shape[:2] for pixels in stored])
+        if recipe.trim:
+            frames = np.minimum(frames, np.vectorize(canvas_side)(sizes, recipe.pad_to))
         areas = sizes.prod(axis=1)
         black = np.zeros(4, np.uint8)  # Pixel 0 fills the padding.
         self.pixels = torch.from_numpy(np.concatenate([black, *(p.ravel() for p in stored)]).view(np.int32))

@@ -37,6 +37,7 @@ class Recipe:
     scales: tuple[float, ...] = _setting((1.0,), "train on copies at these scales", above=0, below=8)
     views: str = _setting("none", "turns and mirrors to train on", choices=tuple(VIEW_SETS))
     shift: bool = _setting(False, "move each shape at random within its frame")
+    trim: bool = _setting(False, "shrink each frame to its shape's padded bounding box, and shift within that")
     jitter: float = _setting(0.0, "strength of colour jitter", least=0, below=1)
     crop: int = _setting(0, "train on random crops of this side; 0 keeps whole images", least=0)
     pad_to: int = _setting(32, "pad sides to a multiple of this, so that images can be batched", least=1)

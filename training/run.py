@@ -63,7 +63,7 @@ class Run:
             require_network_size(sample.name, sample.image.shape, recipe.pixels, recipe.test_scales)
         self.batches = Batches(self.train, recipe, runtime.device)
         validation = self.held_out or (dataset.evaluation if recipe.keep_best else [])
-        plain = replace(recipe, scales=(1.0,), views="none", shift=False, jitter=0.0)
+        plain = replace(recipe, scales=(1.0,), views="none", shift=False, trim=False, jitter=0.0)
         self.validation = Batches(validation, plain, runtime.device) if validation else None
 
     @property

@@ -53,6 +53,16 @@ def test_shifts_move_the_whole_shape_with_its_label():
     assert len(corners) > 8
 
 
+def test_trimming_keeps_the_whole_shape_in_the_smallest_canvas():
+    image = np.zeros((256, 256, 3), np.uint8)
+    image[100:170, 30:50] = noise(70, 20).image
+    sample = Sample("shape", image, image[..., 0] > 200)
+    for pixels in unpadded(Batches([sample], Recipe(trim=True, batch_size=4), CPU), 1):
+        assert pixels.shape[:2] == (96, 64)
+        (box,) = ndimage.find_objects(pixels.any(axis=2).astype(int))
+        np.testing.assert_equal(pixels[box], np.dstack(sample[1:])[100:170, 30:50])
+
+
 def test_crops_reach_every_position():
     sample = noise(12, 11)
     whole = np.dstack(sample[1:3])
