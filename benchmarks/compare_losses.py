@@ -41,7 +41,6 @@ SIZES: dict[str, dict[str, Any]] = {
         "views": "mirror",
         "jitter": 0.3,
         "pad_to": 16,
-        "late_dice": 0.0,
         "average": 0.0,
         "backbone_lr_factor": 1 / 3,
         "batch_size": 8,
@@ -145,7 +144,7 @@ def format_table(results: dict[str, list[Measures]], *, paired: bool) -> str:
 
 
 def compare(arguments: argparse.Namespace) -> None:
-    settings: dict[str, Any] = {"arch": "geoskeletonnet", "holdout": 0.2}
+    settings: dict[str, Any] = {"arch": "geoskeletonnet", "holdout": 0.2, "late_dice": 0.0}
     settings |= SIZES[arguments.size] | given_settings(arguments)
     finetune_steps = settings.pop("finetune_steps")
     if arguments.finetune_steps is not None:
