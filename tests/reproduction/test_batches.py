@@ -60,7 +60,7 @@ def test_trimming_keeps_the_whole_shape_in_the_smallest_canvas():
     for pixels in unpadded(Batches([sample], Recipe(trim=True, batch_size=4), CPU), 1):
         assert pixels.shape[:2] == (96, 64)
         (box,) = ndimage.find_objects(pixels.any(axis=2).astype(int))
-        np.testing.assert_equal(pixels[box], np.dstack(sample[1:])[100:170, 30:50])
+        np.testing.assert_equal(pixels[box], np.dstack(sample[1:3])[100:170, 30:50])
 
 
 def test_crops_reach_every_position():
