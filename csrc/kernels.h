@@ -48,7 +48,7 @@ struct Layout {
 
   __host__ __device__ int scored() const { return channels - first_channel; }
   __host__ __device__ int64_t maps() const { return samples * scored(); }
-  __host__ __device__ int64_t sample(int64_t map) const { return scored() == 1 ? map : map / scored(); }
+  __host__ __device__ int64_t sample(int64_t map) const { return scored() == 1 ? map : int(map) / scored(); }
   __host__ __device__ int channel(int64_t map) const { return first_channel + int(map - sample(map) * scored()); }
   __host__ __device__ int64_t plane(int64_t map) const { return sample(map) * channels + channel(map); }
 };
@@ -59,8 +59,8 @@ struct Device {
   int threads;
 };
 
-// Runs body(thread, thread + 1, context) for each of the device's CPU threads, on torch's pool.
-void on_each_thread(const Device& device, void (*body)(int64_t, int64_t, void*), void* context);
+// Runs body(thread, thread + 1, context) for each of `threads`, on torch's pool.
+void on_threads(int threads, void (*body)(int64_t, int64_t, void*), void* context);
 
 struct Block {
   void *tensor, *data;
@@ -72,7 +72,10 @@ class Workspace {
  public:
   explicit Workspace(const Device& device) : device(device) {}
   Workspace(const Workspace&) = delete;
-  ~Workspace();
+  ~Workspace() { release(); }
+
+  // On CUDA the kernels may still be running, but torch reuses the memory only for later work on the same stream.
+  void release();
 
   template <class T>
   T* take(int64_t count) {
@@ -142,7 +145,7 @@ struct MaskCall {
   Array mask;
 };
 
-// kernels.cu defines these, once with Real = float and once with Real = double.
+// Each op's .cu file defines its own, and is compiled once with Real = float and once with Real = double.
 template <class Real>
 struct Kernels {
   static void weighted_hausdorff_loss(const LossCall&, double first, double second, double alpha, double soft_min,

@@ -34,7 +34,7 @@ def _load_cpu() -> tuple[str, dict[str, str]]:
         raise ImportError("geoskel_ops' kernels are not built. Run `pip install .` in its checkout.")
     record = _load(path)
     sources = Path(__file__).parent.parent / "csrc"
-    if (sources / "kernels.cu").exists() and fingerprint(sources) != record["sources"]:
+    if (sources / "kernels.h").exists() and fingerprint(sources) != record["sources"]:
         raise ImportError(f"{path} was built from other sources than those in {sources}. Run {_REBUILD}.")
     return path, record
 

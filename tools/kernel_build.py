@@ -18,7 +18,6 @@ HOST_FLAGS = ["-fPIC", "-fvisibility=hidden"]
 CPU_FLAGS = [
     "-x",
     "c++",
-    "-O3",
     "-fno-tree-vectorize",
     "-fno-math-errno",
     "-ffp-contract=fast",
@@ -32,7 +31,8 @@ X86_INSTRUCTION_SETS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw
 @dataclass(frozen=True)
 class Library:
     name: str
-    compile_kernels: list[str]  # a command, less its files
+    compile_float32: list[str]  # commands, less their files
+    compile_float64: list[str]
     link: list[str]
     binding_flags: list[str]
     libraries: list[str] = field(default_factory=lambda: ["-ltorch_cpu"])
@@ -48,8 +48,15 @@ def cpu_libraries() -> list[Library]:
     # Kernels rely on being inlined whole, and Clang's `flatten`, unlike GCC's, goes only one call deep.
     inlining = ["-mllvm", "-inline-threshold=5000"] if "clang" in output_of(*host, "--version") else []
     command = [*host, *HOST_FLAGS, *CPU_FLAGS, *inlining]
+    # float64 is for checking, so all share one lightly optimised build. x86 hardly ever falls back on the default.
     return [
-        Library(f"_geoskel_cpu_{name}", [*command, *flags], host, ["-DGEOSKEL_OPS=geoskel"])
+        Library(
+            f"_geoskel_cpu_{name}",
+            [*command, *flags, "-O3" if flags or len(instruction_sets) == 1 else "-O1"],
+            [*command, "-O1"],
+            host,
+            ["-DGEOSKEL_OPS=geoskel"],
+        )
         for name, flags in instruction_sets.items()
     ]
 
@@ -64,10 +71,12 @@ def cuda_library(torch: Torch) -> tuple[Library | None, str]:
         return None, "not built, because nvcc was not found"
     architectures = cuda_architectures(nvcc)
     command = [nvcc, *(["-ccbin", host_compiler()[-1]] if "CXX" in os.environ else []), *gencode_flags(architectures)]
-    flags = ["-O3", "--extended-lambda", "--expt-relaxed-constexpr", "-ftz=true"]
+    # -O is for the host's side, which only fills in arguments.
+    flags = ["-O1", "--expt-relaxed-constexpr", "-ftz=true", f"-Xcompiler={','.join(HOST_FLAGS)}"]
     library = Library(
         "_geoskel_cuda",
-        [*command, *flags, f"-Xcompiler={','.join(HOST_FLAGS)}"],
+        [*command, *flags, "-lineinfo"],
+        [*command, *flags],
         [*command, "-cudart=static"],
         ["-DGEOSKEL_OPS=geoskel", "-DUSE_CUDA"],
         ["-ltorch_cpu", "-ltorch_cuda"],
@@ -97,16 +106,25 @@ def build(libraries: Sequence[Library], torch: Torch, folder: Path, sources: Pat
         lines.append(f"build {output}: run {' '.join(map(escaped, inputs))}")
         lines.append(f"  line = {shlex.join([*command, '-o', output]).replace('$', '$$')}")
 
-    def compiled(name: str, source: Path, command: Sequence[str]) -> str:
+    def compiled(name: str, source: Path, command: Sequence[str], *needs: str) -> str:
         key = (*command, "-std=c++17", f"-I{sources}", "-c", str(source))
         if key not in steps:
-            steps[key] = f"{name}.o"
-            add(steps[key], [source], [*key, "-MD", "-MF", f"{name}.d"])
+            steps[key] = name
+            add(name, [source, *needs], [*key, "-MD", "-MF", f"{name}.d"])
             lines.append(f"  depfile = {name}.d")
         return steps[key]
 
+    def kernels(name: str, command: Sequence[str], files: Sequence[Path]) -> list[str]:
+        needs = []
+        if "-x" in command:  # not nvcc. Reading the headers would take longer than most ops do
+            header = sources / "backend" / "system_headers.h"
+            needs = [compiled(f"{name}.h.gch", header, [*command, "-x", "c++-header", "-w"])]
+            (folder / needs[0]).with_suffix("").open("a").close()  # must exist, and keep its time
+            command = [*command, "-include", needs[0].removesuffix(".gch")]
+        return [compiled(f"{name}_{file.stem}.o", file, command, *needs) for file in files]
+
+    folder.mkdir(parents=True, exist_ok=True)
     for library in libraries:
-        kernels = sources / "kernels.cu"
         bind = [
             *host_compiler(),
             *HOST_FLAGS,
@@ -115,13 +133,12 @@ def build(libraries: Sequence[Library], torch: Torch, folder: Path, sources: Pat
             f"-I{torch.folder / 'include'}",
             *library.binding_flags,
         ]
+        files = [*sorted(sources.rglob("*.cu")), *sorted(sources.glob("bindings/*.cpp")), *library.extra_sources]
+        ops = [file for file in files if file.suffix == ".cu"]
         objects = [
-            compiled(f"{library.name}_float32", kernels, library.compile_kernels),
-            compiled(f"{library.name}_float64", kernels, [*library.compile_kernels, "-DGEOSKEL_FLOAT64"]),
-            *(
-                compiled(f"{library.name}_{source.stem}", source, bind)
-                for source in [*sorted(sources.glob("bindings/*.cpp")), *library.extra_sources]
-            ),
+            *kernels(library.name, library.compile_float32, ops),
+            *kernels(f"{library.name}_float64", [*library.compile_float64, "-DGEOSKEL_FLOAT64"], ops),
+            *(compiled(f"{library.name}_{file.stem}.o", file, bind) for file in files if file not in ops),
         ]
         add(
             f"{library.name}.so",
@@ -129,7 +146,6 @@ def build(libraries: Sequence[Library], torch: Torch, folder: Path, sources: Pat
             [*library.link, "-shared", *objects, f"-L{torch.folder / 'lib'}", *library.libraries],
         )
 
-    folder.mkdir(parents=True, exist_ok=True)
     (folder / "build.ninja").write_text("\n".join(lines) + "\n")
     jobs = ["-j", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []
     subprocess.run(["ninja", "-C", str(folder), *jobs], check=True)

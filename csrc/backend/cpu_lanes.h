@@ -1,14 +1,10 @@
 // Lanes as the compiler's vector types, as wide as the instruction set being compiled for.
 #pragma once
 
-#include <utility>
-
-#ifdef __SSE2__
-#include <immintrin.h>
-#endif
-
 #define GEOSKEL_UNROLL _Pragma("GCC unroll 16")
 #define GEOSKEL_NO_UNROLL _Pragma("GCC unroll 1")
+// Kernels are inlined whole, except for functions so marked, which do enough to be worth a call and build faster.
+#define GEOSKEL_OUT_OF_LINE __attribute__((noinline, flatten))
 
 // GEOSKEL_X86(min) names the intrinsic for this register width and precision, such as _mm512_min_ps.
 #define GEOSKEL_JOIN_(a, b, c) a##b##c
@@ -37,6 +33,12 @@ constexpr int kRegisterBytes = 16;
 #endif
 
 constexpr bool kIsGpu = false;
+// Whether common cases get code of their own: not in float64, nor in the fallback for x86 processors without AVX2.
+#if defined(__SSE2__) && !defined(__AVX2__)
+constexpr bool kIsTuned = false;
+#else
+constexpr bool kIsTuned = kIsFloat32;
+#endif
 constexpr int kLanes = kRegisterBytes / sizeof(Real);
 
 template <class T, int kCount>
@@ -146,6 +148,22 @@ inline Element<V> reduce(V value, Combine combine) {
   }
 }
 
+template <class V>
+inline Element<V> lane_sum(V value) {
+  return reduce(value, [](auto a, auto b) { return a + b; });
+}
+
+// These two take no NaN.
+template <class V>
+inline Element<V> lane_min(V value) {
+  return reduce(value, [](auto a, auto b) { return min(a, b); });
+}
+
+template <class V>
+inline Element<V> lane_max(V value) {
+  return reduce(value, [](auto a, auto b) { return max(a, b); });
+}
+
 // Calls ordinary scalar code with each active lane's values.
 template <class Body, class... V>
 inline void each_lane(Mask active, Body body, V... values) {
@@ -160,18 +178,19 @@ inline void once(Body body) {
 
 // Lets each lane see what the other lanes of its task, or of its team, have stored.
 inline void sync_lanes() {}
-inline void sync_team() {}
+inline void sync_team(const Task&) {}
+
+// Whether this is the last of `total` to come by. It then sees what the others stored before, and zeroes the counter.
+inline bool is_last_to_arrive(int* counter, int total) {
+  if (__atomic_add_fetch(counter, 1, __ATOMIC_ACQ_REL) < total) return false;
+  *counter = 0;
+  return true;
+}
 
 // Integers only: their sums do not depend on the order of arrival.
 inline void atomic_add(int* at, int value) { __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 inline void atomic_add(int64_t* at, int64_t value) { __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 inline int atomic_or(int* at, int value) { return __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
-
-inline void atomic_max(int* at, int value) {
-  int seen = __atomic_load_n(at, __ATOMIC_RELAXED);
-  while (seen < value && !__atomic_compare_exchange_n(at, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
-  }
-}
 
 // For a value that other tasks may be storing too.
 inline void atomic_store(int* at, int value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }

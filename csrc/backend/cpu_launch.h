@@ -1,13 +1,12 @@
 // Runs a kernel's tasks on torch's CPU threads.
 #pragma once
 
-#include <atomic>
-
 #include "backend/cpu_lanes.h"
 
 namespace GEOSKEL_KERNELS {
 
 constexpr int kTeam = 1;
+constexpr int kTeamScratch = 1 << 30;
 
 // Subnormal results cost some processors a hundred cycles each, and CUDA flushes them too.
 struct FlushSubnormals {
@@ -34,7 +33,7 @@ struct TaskQueue {
   Real* scratch;
   int scratch_stride;
 
-  __attribute__((flatten, noinline)) static void drain(int64_t thread, int64_t, void* context) {
+  GEOSKEL_OUT_OF_LINE static void drain(int64_t thread, int64_t, void* context) {
     // Local copies, which no store can alias.
     const TaskQueue queue = *static_cast<TaskQueue*>(context);
     const Kernel kernel = queue.kernel;
@@ -44,7 +43,7 @@ struct TaskQueue {
       Share& share = queue.shares[(thread + turn) % queue.threads];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
         const int64_t first = share.next.fetch_add(queue.chunk, std::memory_order_relaxed);
-        Task task{first / queue.tasks_per_map, int(first % queue.tasks_per_map), first, scratch, 0};
+        Task task{first / queue.tasks_per_map, int(first % queue.tasks_per_map), first, {}, scratch, 0, nullptr};
         for (const int64_t end = min(first + queue.chunk, share.end); task.flat < end; ++task.flat) {
           kernel(task);
           if (++task.index == queue.tasks_per_map) task.index = 0, ++task.map;
@@ -55,34 +54,46 @@ struct TaskQueue {
 };
 
 template <class Kernel>
-void launch(const Device& device, int64_t maps, int tasks_per_map, int scratch_size, const Kernel& kernel) {
+void run_tasks(const Queue& on, const Kernel& kernel) {
   constexpr int kChunksPerThread = 16;
-  const int64_t tasks = maps * tasks_per_map;
-  const int threads = tasks > 1 ? device.threads : 1, stride = ceil_div(scratch_size, 32) * 32;  // whole cache lines
+  const Tasks given = kernel.tasks();
+  const int64_t tasks = on.maps * given.per_map;
+  if (tasks == 0) return;
+  const int threads = int(min(tasks, int64_t(on.device.threads)));
+  const int stride = ceil_div(given.scratch, 32) * 32;  // whole cache lines
   std::vector<Share> shares(threads);
   for (int i = 0; i < threads; ++i) {
     shares[i].next.store(tasks * i / threads, std::memory_order_relaxed);
     shares[i].end = tasks * (i + 1) / threads;
   }
-  Workspace work(device);
+  Workspace work(on.device);
   Real* scratch = work.take<Real>(int64_t(stride) * threads);
-  TaskQueue<Kernel> queue{kernel,        tasks_per_map, threads, ceil_div(tasks, threads * kChunksPerThread),
+  TaskQueue<Kernel> queue{kernel,        given.per_map, threads, ceil_div(tasks, threads * kChunksPerThread),
                           shares.data(), scratch,       stride};
   if (threads > 1)
-    on_each_thread(device, queue.drain, &queue);
+    on_threads(threads, queue.drain, &queue);
   else
     queue.drain(0, 1, &queue);
 }
 
-// These two differ from `launch` on CUDA alone.
+// Too slight to be worth waking other threads.
 template <class Kernel>
-void launch_lines(const Device& device, int64_t maps, int tasks_per_map, int scratch_size, const Kernel& kernel) {
-  launch(device, maps, tasks_per_map, scratch_size, kernel);
+GEOSKEL_OUT_OF_LINE void run_finish(int64_t maps, const Kernel& kernel) {
+  if constexpr (kHasFinish<Kernel>)
+    for (int64_t map = 0; map < maps; ++map) kernel.finish(Task{map, 0, map, {}, nullptr, 0, nullptr});
 }
 
-template <class Kernel>
-void launch_teams(const Device& device, int64_t maps, int tasks_per_map, int scratch_size, const Kernel& kernel) {
-  launch(device, maps, tasks_per_map, scratch_size, kernel);
+// The CPU runs the kernels of a launch in order, and CUDA side by side. Both run each `finish` in order, afterwards.
+template <class... Kernels>
+void launch(const Queue& queue, const Kernels&... kernels) {
+  (run_tasks(queue, kernels), ...);
+  (run_finish(queue.maps, kernels), ...);
+}
+
+// For scratch that grows with the map's side, which on CUDA may not fit in shared memory.
+template <class... Kernels>
+void launch_lines(const Queue& queue, const Kernels&... kernels) {
+  launch(queue, kernels...);
 }
 
 }  // namespace GEOSKEL_KERNELS

@@ -46,6 +46,7 @@ inline Reals quick_sqrt(Reals x) {
 inline Reals quick_divide(Reals a, Reals b) { return a / b; }
 
 // The position of the highest set bit of an integer from 1 to 2^24.
+inline int highest_bit(int x) { return 31 - __builtin_clz(x); }
 inline Ints highest_bit(Ints x) { return (Ints(convert<Real>(x)) >> kMantissaBits) - kExponentBias; }
 
 // Zero where the result would be subnormal; the largest results saturate.

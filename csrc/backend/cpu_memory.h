@@ -12,6 +12,7 @@ struct Span {
   Mask active() const { return lane_index() < count; }
   Ints index() const { return first + lane_index(); }
   Span operator+(int offset) const { return {first + offset, count}; }
+  Span whole() const { return {first, kLanes}; }
 };
 
 struct Scattered {
@@ -23,6 +24,13 @@ struct Scattered {
 inline Span span(int first, int end) { return {first, end - first}; }
 inline Span span(int first) { return {first, kLanes}; }
 
+// The next lanes' worth, from `first` on, of the elements that are dealt out to `member`. The CPU deals whole spans,
+// and CUDA single elements, so that a stretch of slow ones is spread over many warps.
+inline Span dealt_span(int first, int end, Member member) { return span(first + member.rank * kLanes, end); }
+
+// CUDA leaves alone the lanes that are not chosen. The CPU cannot, so they must do no harm, as in adding zero.
+inline Span only(Span at, Mask /*chosen*/) { return at; }
+
 // The lanes take consecutive cells, from number `cell`, of a window with kColumns columns, of which `rows` and
 // `columns` exist.
 template <int kColumns>
@@ -32,20 +40,40 @@ inline Span window_span(int origin, int pitch, int rows, int columns, int cell) 
   return {origin + row * pitch + column, row < rows ? columns - column : 0};
 }
 
+// Calls body(at) over a grid of `rows` x kColumns, where at(pitch) is the span in a grid whose rows lie so far apart.
+template <int kColumns, class Body>
+inline void each_span_of_grid(int rows, Body body) {
+  for (int row = 0; row < rows; ++row)
+    for (int column = 0; column < kColumns; column += kLanes)
+      body([=](int pitch) { return span(column, kColumns) + row * pitch; });
+}
+
+// The rare span that ends early. Out of line, as every load and store would otherwise hold a copy.
+template <class T>
+__attribute__((noinline, pure)) Lanes<T> load_part(const T* from, int count) {
+  Lanes<T> part{};
+  if (count > 0) memcpy(&part, from, count * sizeof(T));
+  return part;
+}
+
+template <class T>
+__attribute__((noinline)) void store_part(T* to, int count, Lanes<T> value) {
+  if (count > 0) memcpy(to, &value, count * sizeof(T));
+}
+
 template <class T>
 inline Lanes<T> load_raw(const T* base, Span at) {
   typedef Lanes<T> Unaligned __attribute__((aligned(1)));
   if (__builtin_expect(at.count >= kLanes, true)) return *reinterpret_cast<const Unaligned*>(base + at.first);
-  Lanes<T> part{};
 #ifdef __AVX512BW__
-  if constexpr (sizeof part <= 64) {
+  if constexpr (sizeof(Lanes<T>) <= 64) {
+    Lanes<T> part;
     __m512i bytes = _mm512_maskz_loadu_epi8((uint64_t(1) << max(at.count, 0) * sizeof(T)) - 1, base + at.first);
     memcpy(&part, &bytes, sizeof part);
     return part;
   }
 #endif
-  if (at.count > 0) memcpy(&part, base + at.first, at.count * sizeof(T));
-  return part;
+  return load_part(base + at.first, at.count);
 }
 
 template <class T>
@@ -70,8 +98,7 @@ inline void store_raw(T* base, Span at, Lanes<T> value) {
     return;
   }
 #endif
-  Lanes<T> part = value;
-  if (at.count > 0) memcpy(base + at.first, &part, at.count * sizeof(T));
+  store_part(base + at.first, at.count, value);
 }
 
 template <class T>
@@ -80,20 +107,24 @@ inline void store_raw(T* base, const Scattered& at, Lanes<T> value) {
 }
 
 // A span whose elements lie `stride` apart.
-inline Reals load_strided(const Real* base, Span at, int stride) {
-  Reals gathered{};
+template <class T>
+inline Lanes<T> load_strided(const T* base, Span at, int stride) {
+  if (stride == 1) return load_raw(base, at);
 #if defined(__AVX512F__) && !defined(GEOSKEL_FLOAT64)
-  gathered = _mm512_mask_i32gather_ps(gathered, ballot(at.active()), __m512i(at.index() * stride), base, sizeof(Real));
+  static_assert(sizeof(T) == 4);
+  return Lanes<T>(_mm512_mask_i32gather_ps(Reals{}, ballot(at.active()), __m512i(at.index() * stride), base, 4));
 #else
+  Lanes<T> gathered{};
   const int count = min(at.count, kLanes);
   GEOSKEL_NO_UNROLL
   for (int lane = 0; lane < count; ++lane) gathered[lane] = base[(at.first + lane) * stride];
-#endif
   return gathered;
+#endif
 }
 
 template <class T>
 inline void store_strided(T* base, Span at, int stride, Lanes<T> value) {
+  if (stride == 1) return store_raw(base, at, value);
   const int count = min(at.count, kLanes);
   GEOSKEL_NO_UNROLL
   for (int lane = 0; lane < count; ++lane) base[(at.first + lane) * stride] = value[lane];
@@ -112,6 +143,13 @@ inline void store_packed(Real* to, Mask chosen, Reals value) {
 #else
   each_lane(chosen, [&](Real element) { *to++ = element; }, value);
 #endif
+}
+
+// Where to read `count` values, at most kMost, that all lanes will share. CUDA copies them to `scratch`, and so needs
+// sync_lanes before and after.
+template <int kMost>
+inline Real* stage(Real* /*scratch*/, Real* from, int /*count*/) {
+  return from;
 }
 
 // Reads kCount values that all lanes share. CUDA needs `from` to be aligned to 16 bytes.

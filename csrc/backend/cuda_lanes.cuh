@@ -1,14 +1,13 @@
 // Lanes as the threads of a warp. cpu_lanes.h, cpu_memory.h and cpu_math.h say what each name does.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #define GEOSKEL_UNROLL _Pragma("unroll")
 #define GEOSKEL_NO_UNROLL _Pragma("unroll 1")
+#define GEOSKEL_OUT_OF_LINE
 
 namespace GEOSKEL_KERNELS {
 
-constexpr bool kIsGpu = true;
+constexpr bool kIsGpu = true, kIsTuned = kIsFloat32;
 constexpr int kLanes = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
@@ -62,6 +61,36 @@ __device__ inline V reduce(V value, Combine combine) {
   return value;
 }
 
+template <class V>
+__device__ inline V lane_sum(V value) {
+  return reduce(value, [](V a, V b) { return a + b; });
+}
+
+template <class V>
+__device__ inline V lane_min(V value) {
+  return reduce(value, [](V a, V b) { return min(a, b); });
+}
+
+template <class V>
+__device__ inline V lane_max(V value) {
+  return reduce(value, [](V a, V b) { return max(a, b); });
+}
+
+#if __CUDA_ARCH__ >= 800  // one instruction reduces integers
+__device__ inline int lane_sum(int value) { return __reduce_add_sync(kWholeWarp, value); }
+__device__ inline int lane_min(int value) { return __reduce_min_sync(kWholeWarp, value); }
+__device__ inline int lane_max(int value) { return __reduce_max_sync(kWholeWarp, value); }
+
+// Turns a float's bits into an integer of the same order, and back.
+__device__ inline int ordered(int bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
+__device__ inline float lane_min(float value) {
+  return __int_as_float(ordered(lane_min(ordered(__float_as_int(value)))));
+}
+__device__ inline float lane_max(float value) {
+  return __int_as_float(ordered(lane_max(ordered(__float_as_int(value)))));
+}
+#endif
+
 template <class Body, class... V>
 __device__ inline void each_lane(Mask active, Body body, V... values) {
   if (active) body(values...);
@@ -73,7 +102,21 @@ __device__ inline void once(Body body) {
 }
 
 __device__ inline void sync_lanes() { __syncwarp(); }
-__device__ inline void sync_team() { __syncthreads(); }
+__device__ inline void sync_team(const Task& task) { task.member.count > 1 ? __syncthreads() : __syncwarp(); }
+
+// The fences carry the stores that a barrier ordered before this thread's arrival to whoever arrives last.
+__device__ inline bool is_last_to_arrive(int* counter, int total) {
+  if (total == 1) return sync_lanes(), true;
+  int is_last = 0;
+  sync_lanes();
+  once([&] {
+    __threadfence();
+    is_last = atomicAdd(counter, 1) == total - 1;
+    if (is_last) __threadfence(), *counter = 0;
+  });
+  sync_lanes();
+  return lane_value(is_last, 0);
+}
 
 // ---- Memory
 
@@ -85,16 +128,34 @@ struct Span {
   __device__ Mask active() const { return is_active; }
   __device__ Ints index() const { return element; }
   __device__ Span operator+(int offset) const { return {element + offset, is_active}; }
+  __device__ Span whole() const { return {element, true}; }
 };
 using Scattered = Span;
 
 __device__ inline Span span(int first, int end) { return {first + lane_index(), first + lane_index() < end}; }
 __device__ inline Span span(int first) { return {first + lane_index(), true}; }
 
+__device__ inline Span dealt_span(int first, int end, Member member) {
+  const int element = first + member.rank + lane_index() * member.count;
+  return {element, element < end};
+}
+
+__device__ inline Span only(Span at, Mask chosen) { return {at.element, at.is_active && chosen}; }
+
 template <int kColumns>
 __device__ inline Span window_span(int origin, int pitch, int rows, int columns, int cell) {
-  int row = (cell + lane_index()) / kColumns, column = (cell + lane_index()) % kColumns;
+  static_assert(kLanes % kColumns == 0);
+  const int row = cell / kColumns + lane_index() / kColumns, column = lane_index() % kColumns;
   return {origin + row * pitch + column, row < rows && column < columns};
+}
+
+template <int kColumns, class Body>
+__device__ inline void each_span_of_grid(int rows, Body body) {
+  GEOSKEL_NO_UNROLL
+  for (int first = 0; first < rows * kColumns; first += kLanes) {
+    const int row = unsigned(first + lane_index()) / kColumns, column = first + lane_index() - row * kColumns;
+    body([=](int pitch) { return Span(row * pitch + column, row < rows); });
+  }
 }
 
 template <class T>
@@ -107,8 +168,9 @@ __device__ inline void store_raw(T* base, Span at, T value) {
   if (at.is_active) base[at.element] = value;
 }
 
-__device__ inline Reals load_strided(const Real* base, Span at, int stride) {
-  return at.is_active ? base[at.element * stride] : 0;
+template <class T>
+__device__ inline T load_strided(const T* base, Span at, int stride) {
+  return at.is_active ? base[at.element * stride] : T(0);
 }
 
 template <class T>
@@ -123,10 +185,28 @@ __device__ inline void store_packed(Real* to, Mask chosen, Reals value) {
   if (chosen) to[rank] = value;
 }
 
+template <int kMost>
+__device__ inline Real* stage(Real* scratch, Real* from, int count) {
+  Real values[ceil_div(kMost, kLanes)];
+  GEOSKEL_UNROLL
+  for (int i = 0; i * kLanes < kMost; ++i) values[i] = load_raw(from, span(i * kLanes, count));
+  GEOSKEL_UNROLL
+  for (int i = 0; i * kLanes < kMost; ++i) store_raw(scratch, span(i * kLanes, kMost), values[i]);
+  return scratch;
+}
+
 template <int kCount>
 __device__ inline void load_shared(Real (&to)[kCount], const Real* from) {
-  const Real* aligned = static_cast<const Real*>(__builtin_assume_aligned(from, 16));
-  for (int i = 0; i < kCount; ++i) to[i] = aligned[i];
+  if constexpr (kIsFloat32 && kCount % 4 == 0) {
+    GEOSKEL_UNROLL
+    for (int i = 0; i < kCount; i += 4) {
+      const float4 four = *reinterpret_cast<const float4*>(from + i);
+      to[i] = four.x, to[i + 1] = four.y, to[i + 2] = four.z, to[i + 3] = four.w;
+    }
+  } else {
+    GEOSKEL_UNROLL
+    for (int i = 0; i < kCount; ++i) to[i] = from[i];
+  }
 }
 
 __device__ inline void atomic_add(int* at, int value) { atomicAdd(at, value); }
@@ -134,8 +214,6 @@ __device__ inline void atomic_add(int64_t* at, int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(at), static_cast<unsigned long long>(value));
 }
 __device__ inline int atomic_or(int* at, int value) { return atomicOr(at, value); }
-
-__device__ inline void atomic_max(int* at, int value) { atomicMax(at, value); }
 __device__ inline void atomic_store(int* at, int value) { atomicExch(at, value); }
 
 // ---- Elementary functions
@@ -149,7 +227,14 @@ __device__ inline Ints highest_bit(Ints x) { return 31 - __clz(x); }
 
 __device__ inline double quick_sqrt(double x) { return std::sqrt(x); }
 __device__ inline double quick_divide(double a, double b) { return a / b; }
-__device__ inline float quick_sqrt(float x) { return x * rsqrtf(fmaxf(x, 1e-36f)); }
 __device__ inline float quick_divide(float a, float b) { return __fdividef(a, b); }
+__device__ inline float quick_sqrt(float x) {
+#ifdef __CUDA_ARCH__
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return sqrtf(x);
+#endif
+}
 
 }  // namespace GEOSKEL_KERNELS

@@ -21,16 +21,16 @@ class BlockCache {
 
   void clear() { shrink_to(0); }
 
-  // The newest block that is large enough and wastes at most a quarter.
+  // The smallest block that is large enough and wastes at most a quarter; of equal ones, the newest.
   std::optional<Block> take(int64_t bytes) {
-    for (size_t i = blocks_.size(); i-- > 0;) {
-      const Block block = blocks_[i];
-      if (block.bytes < bytes || block.bytes - bytes > block.bytes / 4) continue;
-      blocks_.erase(blocks_.begin() + i);
-      bytes_ -= block.bytes;
-      return block;
-    }
-    return std::nullopt;
+    auto best = blocks_.end();
+    for (auto block = blocks_.begin(); block != blocks_.end(); ++block)
+      if (block->bytes >= bytes && (best == blocks_.end() || block->bytes <= best->bytes)) best = block;
+    if (best == blocks_.end() || best->bytes - bytes > best->bytes / 4) return std::nullopt;
+    const Block block = *best;
+    blocks_.erase(best);
+    bytes_ -= block.bytes;
+    return block;
   }
 
   void keep(Block block) {

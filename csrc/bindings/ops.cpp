@@ -24,6 +24,7 @@ Layout layout_of(const Sizes& sizes, bool include_background = true) {
                       rank > 3 ? int(sizes[1]) : 1,
                       include_background ? 0 : 1};
   STD_TORCH_CHECK(layout.scored() >= 0, "no channel to leave out");
+  STD_TORCH_CHECK(layout.samples * layout.channels < int64_t(1) << 31, "a call takes fewer than 2^31 maps");
   return layout;
 }
 

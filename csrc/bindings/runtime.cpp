@@ -6,6 +6,12 @@
 
 #include "bindings/block_cache.h"
 
+#ifdef USE_CUDA
+// From the CUDA runtime, which nvcc links in. Only nvcc knows where its header is.
+extern "C" int cudaMemGetInfo(size_t* free, size_t* total);
+extern "C" const char* cudaGetErrorString(int error);
+#endif
+
 namespace geoskel {
 namespace {
 
@@ -36,14 +42,26 @@ void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t by
 #endif
 }
 
+// The stable ABI drops torch's own message.
+std::string why_allocation_failed() {
+#ifdef USE_CUDA
+  // After a kernel's fault, every call fails with it.
+  constexpr int kOutOfMemory = 2;
+  size_t free, total;
+  if (const int error = cudaMemGetInfo(&free, &total); error && error != kOutOfMemory)
+    return std::string("CUDA error: ") + cudaGetErrorString(error) +
+           ". It came from earlier work; CUDA_LAUNCH_BLOCKING=1 shows which.";
+#endif
+  // It begins in torch's words, which tools that search for a batch size look for.
+  return std::string(kIsCuda ? "CUDA" : "CPU") + " out of memory. geoskel_ops needs more; try fewer or smaller maps.";
+}
+
 AtenTensorHandle allocate(const Device& device, const Sizes& sizes, int32_t dtype) {
   Sizes strides(sizes.size(), 1);
   for (size_t i = sizes.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * std::max<int64_t>(sizes[i - 1], 1);
   AtenTensorHandle handle;
   if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype, device.type, device.index, &handle))
-    // In torch's words, which tools that search for a batch size look for.
-    throw std::runtime_error(std::string(kIsCuda ? "CUDA" : "CPU") +
-                             " out of memory in geoskel_ops; try fewer or smaller maps");
+    throw std::runtime_error(why_allocation_failed());
   return handle;
 }
 
@@ -65,8 +83,8 @@ Dtype dtype_of(const Tensor& tensor) {
 
 }  // namespace
 
-void on_each_thread(const Device& device, void (*body)(int64_t, int64_t, void*), void* context) {
-  TORCH_ERROR_CODE_CHECK(torch_parallel_for(0, device.threads, 1, body, context));
+void on_threads(int threads, void (*body)(int64_t, int64_t, void*), void* context) {
+  TORCH_ERROR_CODE_CHECK(torch_parallel_for(0, threads, 1, body, context));
 }
 
 // Small buffers share a slab: a call takes dozens, and each allocation costs microseconds.
@@ -90,10 +108,11 @@ void* Workspace::take_block(int64_t bytes) {
   return block.data;
 }
 
-// On CUDA the kernels may still be running, but torch reuses the memory only for later work on the same stream.
-Workspace::~Workspace() {
+void Workspace::release() {
   for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block)
     kCachesBlocks ? BlockCache::of_this_thread().keep(*block) : BlockCache::release(*block);
+  blocks_.clear();
+  slab_next_ = slab_end_ = nullptr;
 }
 
 extern "C" __attribute__((visibility("default"))) void geoskel_empty_cache() { BlockCache::of_this_thread().clear(); }

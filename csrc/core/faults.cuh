@@ -2,11 +2,7 @@
 // cause and makes the map's result NaN.
 #pragma once
 
-#include <cstdio>
-#include <stdexcept>
-#include <string>
-
-#include "core/lanes.cuh"
+#include "primitives/spans.cuh"
 
 namespace GEOSKEL_KERNELS {
 
@@ -17,12 +13,22 @@ enum Fault {
   kUnknownClass = 8,
   kBadSpacing = 16,
   kBadPoint = 32,
+  kSoftTarget = 64,
+  kVoidTarget = 128,
+  kFractionalClass = 256,
 };
 
 __host__ __device__ inline const char* describe(int faults) {
   if (faults & kBadSpacing) return "spacing must lie between 1e-9 and 1e9, and differ by at most 1e6 between axes";
   if (faults & kBadPoint) return "target has a point that is not finite, or lies beyond 2^24 pixels";
   if (faults & kNegativeTarget) return "target has a negative or NaN value; to skip such pixels, pass ignore_index";
+  if (faults & kSoftTarget)
+    return "target has values strictly between 0 and 1; pass target > 0 for a faint or resized mask, or target > 0.5 "
+           "for a soft label";
+  if (faults & kVoidTarget)
+    return "target holds both 1 and 255; pass ignore_index=255 if 255 is void, or target > 0 if both are on";
+  if (faults & kFractionalClass)
+    return "target is a class map, but has a fraction; resize class maps with mode='nearest'";
   if (faults & kUnknownClass)
     return "target has a class index outside [0, channels); to skip such pixels, pass ignore_index";
   return "input has values outside [0, 1]; if they are logits, pass activation='sigmoid' or "

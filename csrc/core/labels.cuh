@@ -1,93 +1,99 @@
-// The first pass of every op: any target, class map and mask become one byte a pixel and a summary of each map.
+// What is known of each map's target: a label for each pixel, and a summary of the whole.
 #pragma once
 
-#include "core/map_info.cuh"
+#include "core/faults.cuh"
 
 namespace GEOSKEL_KERNELS {
 
-struct RunSummary {
-  Ints on{}, counted{};
-  Reals least{}, most{};  // of the counted target values; NaN counts as negative
+// An inactive lane loads zero, and so is ignored too.
+constexpr int kIgnored = 0, kOff = 1, kOn = 2;
+
+template <class A, class B, class C>
+__host__ __device__ inline auto squared_length(const Vec3<Real>& spacing, A z, B y, C x) {
+  return (z * spacing.z) * (z * spacing.z) + (y * spacing.y) * (y * spacing.y) + (x * spacing.x) * (x * spacing.x);
+}
+
+struct MapInfo {
+  Vec3<Real> spacing;  // z is 0 for two axes
+  Real weight;         // of the map's class
+
+  // Summarise writes these.
+  int on, counted;        // pixels; `on` counts points where those are the target
+  Vec3<int> start, stop;  // the counted pixels' box
+  Real diagonal;          // of that box
+  Real per_pixel;
+  Real overhang;  // how far a point target lies outside the box
 };
 
-// `wanted` is the class that is on, or -1 if any value but zero is.
-__device__ inline RunSummary label_run(uint8_t* bytes, int run, int pixels, Array target, Array mask, Real ignored,
-                                       int wanted) {
-  RunSummary summary;
-  each_span_of_run(run, pixels, [&](Span at) {
-    const Reals given = target.data ? load_any(target, at) : reals(0);
-    Mask counted = at.active() & (given != ignored);
-    if (mask.data) counted &= load_any(mask, at) != 0;
-    const Ints on = (wanted < 0 ? given != 0 : given == Real(wanted)) ? ints(kOn) : ints(kOff);
-    const Ints label = counted ? on : ints(kIgnored);
-    store(bytes, at, label);
-    static_assert(kIgnored == 0 && kOff == 1 && kOn == 2);
-    summary.on += label >> 1;
-    summary.counted += (label + 1) >> 1;
-    const Reals value = counted ? max(given, Real(-1)) : reals(0);
-    summary.least = min(value, summary.least), summary.most = max(value, summary.most);
-  });
-  return summary;
-}
+// What read_labels notes of each stretch of a map. The box's start is negated, so that all of it grows by maxima.
+enum Tally { kOnPixels, kCountedPixels, kSeenValues, kBoxStart, kBoxStop = kBoxStart + 3, kTallies = kBoxStop + 3 };
+// The bits of kSeenValues, beside the Faults.
+constexpr int kSeenOne = 1 << 16, kSeen255 = 1 << 17, kSeenOther = 1 << 18;
 
-// The same for a plain mask of bytes, four to a lane.
-__device__ inline RunSummary label_run_of_words(uint8_t* bytes, int run, int pixels, const void* target) {
-  constexpr int kOnes = 0x01010101;
-  static_assert(kOn == kOff + 1 && kRun / 4 / kLanes < 128);
-  RunSummary summary;
-  Ints on{};  // a count in each byte
-  each_span_quickly(run * (kRun / 4), min((run + 1) * kRun, pixels) / 4, [&](Span at) {
-    Ints word = load<Int>(static_cast<const int*>(target), at);
-    word |= word >> 4, word |= word >> 2, word = (word | word >> 1) & kOnes;
-    store(reinterpret_cast<int*>(bytes), at, word + kOff * kOnes);
-    on += word;
-    summary.counted = at.active() ? summary.counted + 4 : summary.counted;
-  });
-  summary.on = (on & 255) + (on >> 8 & 255) + (on >> 16 & 255) + (on >> 24);
-  return summary;
-}
+struct Labels {
+  Layout layout;
+  uint8_t* bytes;
+  MapInfo* info;
+  int* faults;
+  int* arrivals;  // as a Queue needs them, and one more for the whole batch
+  int* tallies;   // null for an op on a mask, which gets no summary
+  int stretches;
 
-// A loss checks its target and needs the summaries. An op on a mask takes any non-zero value as on.
-inline Labels read_labels(Workspace& work, const Layout& layout, const Truth& truth, bool is_for_loss) {
-  const int64_t maps = layout.maps();
-  const int pixels = layout.shape.pixels();
-  Labels labels{layout, work.take<uint8_t>(maps * pixels), work.take<MapInfo>(maps), work.take<int>(maps)};
-  const bool holds_ignore_index = truth.target.data && (truth.target.dtype != Dtype::kUInt8 || truth.ignore_index >= 0);
-  const bool may_ignore = is_for_loss && (truth.mask.data || holds_ignore_index);
-  start_summaries(work.device, labels, truth.spacing, truth.weight, may_ignore);
+  __device__ uint8_t* of(int64_t map) const { return bytes + map * layout.shape.pixels(); }
+  __device__ int* tally(int64_t map, int which) const { return tallies + (map * kTallies + which) * stretches; }
 
-  const Array targets = truth.target, masks = truth.mask;
-  const bool is_class_map = truth.is_class_map, is_mask_shared = truth.is_mask_shared;
-  const Real ignored = is_for_loss && targets.data ? Real(truth.ignore_index) : kNaN;
-  const bool is_plain = targets.data && !masks.data && !is_class_map;
-  const bool has_words =
-      is_plain && targets.dtype == Dtype::kUInt8 && !may_ignore && (pixels | uintptr_t(targets.data)) % 4 == 0;
-  launch(work.device, maps, count_runs(pixels), [=] __device__(Task task) {
-    const int64_t sample = layout.sample(task.map), plane = layout.plane(task.map);
-    const Array target = targets + (is_class_map ? sample : plane) * pixels;
-    const Array mask = masks + (is_mask_shared ? sample : plane) * pixels;
-    uint8_t* bytes = labels.of(task.map);
-    RunSummary run;
-    if (has_words)
-      run = label_run_of_words(bytes, task.index, pixels, target.data);
-    else if (!kIsGpu && is_plain && target.dtype == Dtype::kFloat32)  // the CPU gets a copy without branches
-      run = label_run(bytes, task.index, pixels, {target.data, Dtype::kFloat32, 4}, {}, ignored, -1);
-    else
-      run = label_run(bytes, task.index, pixels, target, mask, ignored, is_class_map ? layout.channel(task.map) : -1);
-    if (!is_for_loss) return;
+  // For skipping work in the launch that Summarise is part of, where only the CPU knows yet.
+  __device__ bool may_have(int64_t map, int least_on) const {
+    return kIsGpu || least_on == 0 || info[map].on >= least_on;
+  }
+};
 
-    const Mask is_wrong = (run.least < 0) | (run.most > (is_class_map ? Real(layout.channels - 1) : kInfinity));
-    if (any(is_wrong)) flag(labels.faults + task.map, is_class_map ? kUnknownClass : kNegativeTarget);
-    const int on = lane_sum(run.on), uncounted = min(kRun, pixels - task.index * kRun) - lane_sum(run.counted);
-    once([&] {
-      if (on) atomic_add(&labels.info[task.map].on, on);
-      if (uncounted) atomic_add(&labels.info[task.map].counted, -uncounted);
+// Completes each MapInfo. An op passes it first to its next launch, as a launch of its own would cost more than it
+// does.
+struct Summarise {
+  Labels labels;
+
+  Tasks tasks() const { return {labels.tallies != nullptr}; }
+
+  __device__ void operator()(const Task& task) const { summarise(task.map); }
+
+  __device__ void summarise(int64_t map) const {
+    const Shape shape = labels.layout.shape;
+    Ints ons{}, counts{}, seens{};
+    each_span(0, labels.stretches, [&](Span at) {
+      const auto tally = [&](int which) { return load<Int>(labels.tally(map, which), at); };
+      ons += tally(kOnPixels), counts += tally(kCountedPixels), seens |= tally(kSeenValues);
     });
-  });
-  if (may_ignore) find_boxes(work.device, labels);
-  return labels;
-}
+    const int on = lane_sum(ons), counted = lane_sum(counts),
+              seen = reduce(seens, [](auto a, auto b) { return a | b; });
+    const bool has_void = (seen & (kSeenOne | kSeen255 | kSeenOther)) == (kSeenOne | kSeen255);
+    if (const int faults = (seen & (kSeenOne - 1)) | (has_void ? kVoidTarget : 0))
+      flag(labels.faults + map, Fault(faults));
 
+    Several<int, 6> box{0, 0, 0, shape.depth, shape.height, shape.width};
+    if (counted > 0 && counted < shape.pixels()) {
+      auto most = several<6>([](int) { return ints(-(1 << 30)); });
+      each_span(0, labels.stretches, [&](Span at) {
+        const auto some = several<6>([&](int i) { return load<Int>(labels.tally(map, kBoxStart + i), at); });
+        unrolled<6>([&](int i) { most[i] = at.active() ? max(some[i], most[i]) : most[i]; });
+      });
+      box = several<6>([&](int i) { return int(lane_max(most[i])); });
+    }
+    MapInfo& info = labels.info[map];
+    once([&] {
+      info.on = on, info.counted = counted, info.per_pixel = 1 / Real(max(counted, 1)), info.overhang = 0;
+      info.start = {-box[0], -box[1], -box[2]}, info.stop = {box[3], box[4], box[5]};
+      const Real squared =
+          squared_length(info.spacing, Real(box[0] + box[3]), Real(box[1] + box[4]), Real(box[2] + box[5]));
+      info.diagonal = counted ? sqrt(squared) : 1;
+    });
+  }
+};
+
+// The first launch of every op: any target, class map and mask become one byte a pixel. A loss checks its target.
+Labels read_labels(Workspace& work, const Layout& layout, const Truth& truth, bool is_for_loss);
+
+// Takes any non-zero value as on.
 inline Labels read_mask(Workspace& work, const MaskCall& call, const Spacing& spacing = {{1, 1, 1}, {}}) {
   return read_labels(work, call.layout, Truth{call.mask, {}, {}, false, false, 0, spacing, {}}, false);
 }

@@ -3,73 +3,80 @@
 #pragma once
 
 #include "core/prediction.cuh"
-#include "core/softmax.cuh"
+#include "primitives/reductions.cuh"
 
 namespace GEOSKEL_KERNELS {
 
-// The parts, a fixed number for each map, that tasks write and `finish` adds up in a fixed order.
-struct Terms {
-  static constexpr int kMost = 4;
-  Real* parts[kMost];
-  int parts_per_map[kMost];
-  int count = 0;
+// Adds up the parts of the value, of which each term has a fixed number for each map.
+struct AddUp {
+  static constexpr int kMostTerms = 4;
+
+  Batch batch;
+  Real *values, *reduced;  // `reduced` is null if `values` is the result
+  Real* parts[kMostTerms];
+  int parts_per_map[kMostTerms];
+  int terms = 0;
+
+  Tasks tasks() const { return {0}; }
+  __device__ void operator()(const Task&) const {}
+
+  __device__ void finish(const Task& task) const {
+    const Map map = batch.map(task.map);
+    const bool is_faulty = *map.faults;
+    Reals sums{};
+    GEOSKEL_NO_UNROLL
+    for (int i = 0; i < terms; ++i)
+      sums += share_of_sum(parts[i] + task.map * parts_per_map[i], parts_per_map[i], task.member);
+    const Real value = lane_sum(fold_team<Add>(task, sums));
+    if (is_faulty && map.gradient)
+      each_span(0, map.pixels, task.member, [&](Span at) { store(map.gradient, at, reals(kNaN)); });
+    if (task.member.rank != 0) return;
+
+    const int maps = int(batch.maps());
+    store_once(values + task.map, is_faulty ? kNaN : value * map.info.weight);
+    if (reduced && is_last_to_arrive(batch.labels.arrivals + maps, maps))
+      store_once(reduced, lane_sum(share_of_sum(values, maps)) * batch.share);
+  }
 };
 
 class Loss {
  public:
-  explicit Loss(const LossCall& call) : call(call), work(call.device) {
-    const bool is_softmax = call.activation == Activation::kSoftmax;
-    batch_ = {read_labels(work, call.layout, call.truth, true),
-              is_softmax ? one_against_rest(work, call.layout, call.input) : call.input,
-              static_cast<Real*>(call.gradient),
-              call.reduction == Reduction::kMean ? 1 / Real(call.layout.maps()) : 1,
-              call.activation != Activation::kNone,
-              false};
-  }
+  // Reads the labels. The first launch after it must include `summarise()`.
+  explicit Loss(const LossCall& call);
 
-  const Labels& labels() const { return batch_.labels; }
+  const Labels& labels() const { return total_.batch.labels; }
+  Summarise summarise() const { return {labels()}; }
 
   // Each term asks once: the first writes the gradient and later ones add to it.
   Batch begin_term() {
-    Batch batch = batch_;
-    batch_.accumulates = true;
+    const Batch batch = total_.batch;
+    total_.batch.accumulates = batch.gradient != nullptr;
     return batch;
   }
 
-  // Where task `flat` of a launch with this many tasks for each map puts its part of the value.
+  // Where task `flat` of a kernel with this many tasks for each map puts its part of the value.
   Real* parts(int per_map) {
-    terms_.parts_per_map[terms_.count] = per_map;
-    return terms_.parts[terms_.count++] = work.take<Real>(call.layout.maps() * per_map);
+    total_.parts_per_map[total_.terms] = per_map;
+    return total_.parts[total_.terms++] = work.take<Real>(queue.maps * per_map);
   }
 
-  void finish() {
-    const Batch batch = batch_;
-    const Terms terms = terms_;
-    Real* result = static_cast<Real*>(call.value);
-    const bool reduces = call.reduction != Reduction::kNone && batch.maps() != 1;
-    Real* values = !reduces ? result : work.take<Real>(batch.maps());
-
-    raise_faults(batch.labels.faults, call.layout);
-    launch(alone(call.device), batch.maps(), 1, [=] __device__(Task task) {
-      const Map map = batch.map(task.map);
-      Real value = *map.faults ? kNaN : 0;
-      for (int i = 0; i < terms.count; ++i)
-        value += sum_of(terms.parts[i] + task.map * terms.parts_per_map[i], terms.parts_per_map[i]);
-      store_once(values + task.map, value * map.info.weight);
-      if (*map.faults && map.gradient) each_span(0, map.pixels, [&](Span at) { store(map.gradient, at, reals(kNaN)); });
-    });
-    if (!reduces) return;
-    // The mean of an empty batch is NaN, as in torch.nn.
-    launch(call.device, 1, 1,
-           [=] __device__(Task) { store_once(result, sum_of(values, int(batch.maps())) * batch.share); });
-  }
+  // Each term's last launch ends with it, and so leaves the value of the terms so far.
+  const AddUp& add_up() const { return total_; }
 
   const LossCall& call;
   Workspace work;
+  Queue queue;
 
  private:
-  Batch batch_;
-  Terms terms_;
+  AddUp total_;
 };
+
+// Calls add_terms(loss).
+template <class AddTerms>
+void compute_loss(const LossCall& call, AddTerms add_terms) {
+  Loss loss(call);
+  add_terms(loss);
+  raise_faults(loss.labels().faults, call.layout);
+}
 
 }  // namespace GEOSKEL_KERNELS

@@ -1,7 +1,9 @@
 // How a loss reads one map's prediction and writes its gradient, with the activation applied on the way.
 #pragma once
 
+#include "core/dtypes.cuh"
 #include "core/labels.cuh"
+#include "primitives/tiles.cuh"
 
 namespace GEOSKEL_KERNELS {
 
@@ -12,6 +14,20 @@ struct Pixels {
   Reals rest;   // 1 - p, accurate also where p rounds to 1
   Reals slope;  // dp / d raw; zero where the pixel does not count
   Mask counted, on;
+
+  __device__ static Pixels of_probabilities(Reals given, Ints label) {
+    const Mask counted = label != kIgnored;
+    const Reals raw = counted ? given : reals(0), p = min(max(raw, Real(0)), Real(1));
+    return {raw, p, 1 - p, ones_where(counted), counted, label == kOn};
+  }
+
+  __device__ static Pixels of_logits(Reals given, Ints label) {
+    const Mask counted = label != kIgnored;
+    const Reals raw = counted ? given : reals(-kInfinity);
+    const Reals odds = exp(max(-abs(raw), -kInfinity)), larger = quick_divide(reals(1), 1 + odds),
+                smaller = odds * larger;
+    return {raw, raw > 0 ? larger : smaller, raw > 0 ? smaller : larger, larger * smaller, counted, label == kOn};
+  }
 };
 
 // In pixels. Long chains of arithmetic keep the processor from reaching the next loads by itself.
@@ -27,19 +43,43 @@ struct Map {
   int pixels;
   bool has_logits, accumulates;
 
+  // Reads the kCount spans at(i).
+  template <int kCount, class At>
+  __device__ Several<Pixels, kCount> read_several(At at) const {
+    if constexpr (std::is_same_v<decltype(at(0)), Span>) prefetch(input.data, at(0) + kReadAhead, input.element_bytes);
+    const auto label = several<kCount>([&](int i) { return load<Int>(labels, at(i)); });
+    const auto given = load_prediction<kCount>(input, at);
+    if (has_logits) return several<kCount>([&](int i) { return Pixels::of_logits(given[i], label[i]); });
+    return several<kCount>([&](int i) { return Pixels::of_probabilities(given[i], label[i]); });
+  }
+
   template <class At>
   __device__ Pixels read(const At& at) const {
-    if constexpr (std::is_same_v<At, Span>) prefetch(input.data, at + kReadAhead, input.element_bytes);
-    Ints label = load<Int>(labels, at);
-    Mask counted = label != kIgnored;
-    Reals given = load_prediction(input, at);  // without waiting for the label
-    Reals raw = counted ? given : reals(has_logits ? -kInfinity : 0);
-    if (!has_logits) {
-      Reals p = min(max(raw, Real(0)), Real(1));
-      return {raw, p, 1 - p, ones_where(counted), counted, label == kOn};
-    }
-    Reals odds = exp(max(-abs(raw), -kInfinity)), larger = 1 / (1 + odds), smaller = odds * larger;
-    return {raw, raw > 0 ? larger : smaller, raw > 0 ? smaller : larger, larger * smaller, counted, label == kOn};
+    return read_several<1>([&](int) { return at; })[0];
+  }
+
+  // Calls body(span, pixels, fetch(span)) for each of them. `fetch` loads whatever else the body needs.
+  template <int kCount, class At, class Fetch, class Body>
+  __device__ void read_with(At at, Fetch fetch, Body body) const {
+    const auto fetched = several<kCount>([&](int i) { return fetch(at(i)); });
+    const auto pixels = read_several<kCount>(at);
+    unrolled<kCount>([&](int i) { body(at(i), pixels[i], fetched[i]); });
+  }
+
+  // kCount of a square's spans, from number `first`.
+  template <int kCount>
+  GEOSKEL_OUT_OF_LINE __device__ Several<Pixels, kCount> read_part(const Square& square, int first) const {
+    return read_several<kCount>([&](int i) { return square.at(first + i); });
+  }
+
+  // Calls body(i, pixels) for the square's spans, and perhaps for inactive ones.
+  template <int kOnGpu = kSquareSpans, class Body>
+  __device__ void each_in(const Square& square, Body body) const {
+    constexpr int kCount = kInFlight<kOnGpu>;
+    square.each_batch<kCount>([&](int first) {
+      const auto pixels = read_several<kCount>([&](int i) { return square.at(first + i); });
+      unrolled<kCount>([&](int i) { body(first + i, pixels[i]); });
+    });
   }
 
   // The input that stands for probability p. Kernels that must agree on a pixel compare `raw` with it, because two
@@ -48,11 +88,14 @@ struct Map {
     return p < 0 ? -kInfinity : p >= 1 ? kInfinity : has_logits ? log(p / (1 - p)) : p;
   }
 
+  // What earlier terms have left in the gradient.
+  __device__ Reals earlier_gradient(Span at) const { return accumulates ? load(gradient, at) : reals(0); }
+
   // Takes the derivative by `raw`. A term's first pass must write every pixel.
-  __device__ void write_gradient(Span at, Reals derivative) const {
+  __device__ void write_gradient(Span at, Reals derivative, Reals earlier = reals(0)) const {
     if (!gradient) return;
     prefetch(gradient, at + kReadAhead, sizeof(Real));
-    store(gradient, at, accumulates ? load(gradient, at) + scale * derivative : scale * derivative);
+    store(gradient, at, earlier + scale * derivative);
   }
 
   template <class At>
@@ -63,21 +106,27 @@ struct Map {
   // Calls body(map). The CPU gets a copy without branches for each of the two commonest kinds of input.
   template <class Body>
   __device__ void specialised(Body body) const {
-    const bool is_common = !kIsGpu && kIsFloat32 && input.element_bytes == 4;
-    const auto as_common = [&](bool with_logits) {
+    [[maybe_unused]] const auto as_common = [&](bool with_logits) {
       return Map{
           {input.data, Dtype::kFloat32, 4}, labels, gradient, scale, info, faults, pixels, with_logits, accumulates};
     };
-    if (is_common && has_logits)
-      body(as_common(true));
-    else if (is_common)
-      body(as_common(false));
-    else
-      body(*this);
+    if constexpr (!kIsGpu && kIsTuned)
+      if (input.element_bytes == 4) return has_logits ? body(as_common(true)) : body(as_common(false));
+    body(*this);
   }
 
-  template <class Body>
-  __device__ void each_pixel(int run, Body body) const;
+  // Calls body(span, pixels, fetch(span)) over one run.
+  template <class Fetch, class Body>
+  __device__ void each_pixel(int run, Fetch fetch, Body body) const {
+    constexpr int kCount = kInFlight<4>;
+    specialised([&](const Map& map) {
+      each_batch_of_spans<kCount>(run * kRun, end_of_run(run, pixels),
+                                  [&](auto at) { map.read_with<kCount>(at, fetch, body); });
+    });
+  }
+
+  template <class Fetch, class Body>
+  __device__ void each_checked_pixel(int run, Fetch fetch, Body body) const;
 };
 
 // Looks for NaN, and for logits passed as probabilities. A term's first pass must show it every pixel.
@@ -98,19 +147,19 @@ struct InputCheck {
   }
 };
 
-// Calls body(span, pixels) over one run, and checks the input.
-template <class Body>
-__device__ inline void Map::each_pixel(int run, Body body) const {
+template <class Fetch, class Body>
+__device__ inline void Map::each_checked_pixel(int run, Fetch fetch, Body body) const {
   InputCheck check;
-  specialised([&](const Map& map) {
-    each_span_of_run(run, pixels, [&](Span at) {
-      const Pixels pixels = map.read(at);
-      check.see(pixels);
-      body(at, pixels);
-    });
+  each_pixel(run, fetch, [&](Span at, const Pixels& pixels, const auto& fetched) {
+    check.see(pixels);
+    body(at, pixels, fetched);
   });
   check.report(*this);
 }
+
+struct FetchNothing {
+  __device__ int operator()(Span) const { return 0; }
+};
 
 struct Batch {
   Labels labels;

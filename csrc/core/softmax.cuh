@@ -9,6 +9,14 @@ namespace GEOSKEL_KERNELS {
 
 // The channels of some pixels. The leader is kept out of `trailing`, or subtracting it again would cancel.
 struct Channels {
+  // A task's pixels. A span is several passes over the channels, so a warp takes few.
+  static constexpr int kStretch = kIsGpu ? 2 * kLanes : kRun;
+
+  template <class Body>
+  __device__ static void each_span_of_stretch(int stretch, int pixels, Body body) {
+    each_span_quickly(stretch * kStretch, min((stretch + 1) * kStretch, pixels), body);
+  }
+
   Array logits;
   int channels, pixels;
   Span at;
@@ -62,22 +70,8 @@ struct Channels {
 
   // Ignored pixels get zero even where their logits are NaN.
   __device__ Reals pull_of(Reals derivative, int c, Reals share) const {
-    return derivative == 0 ? derivative : derivative / others(c, share);
+    return derivative == 0 ? derivative : quick_divide(derivative, others(c, share));
   }
 };
-
-inline Array one_against_rest(Workspace& work, const Layout& layout, Array logits) {
-  const int pixels = layout.shape.pixels(), channels = layout.channels;
-  Real* out = work.take<Real>(layout.samples * channels * pixels);
-  launch(work.device, layout.samples, count_runs(pixels), [=] __device__(Task task) {
-    const int64_t origin = task.map * channels * pixels;
-    each_span_of_run(task.index, pixels, [&](Span at) {
-      Channels softmax(logits + origin, channels, pixels, at);
-      for (int c = layout.first_channel; c < channels; ++c)
-        store(out + origin + int64_t(c) * pixels, at, softmax.against_rest(c));
-    });
-  });
-  return {out, kIsFloat32 ? Dtype::kFloat32 : Dtype::kFloat64, sizeof(Real)};
-}
 
 }  // namespace GEOSKEL_KERNELS

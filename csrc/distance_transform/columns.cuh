@@ -3,79 +3,119 @@
 #pragma once
 
 #include "core/labels.cuh"
+#include "primitives/reductions.cuh"
 
 namespace GEOSKEL_KERNELS {
 
 constexpr int kBand = 24;  // rows in a word: few enough to convert to float32 exactly
 
-// The pixels that distances are measured to.
-struct Sites {
-  Labels labels;
-  int label;
-  int least_on;  // maps with fewer on pixels are skipped
+// What some columns hold in one band.
+struct Band {
+  Ints word;
+  Reals above, below;  // the nearest site in earlier bands, and in later ones
 
-  __device__ bool skips(const Task& task) const { return least_on > 0 && labels.info[task.map].on < least_on; }
-};
+  struct Nearest {
+    Reals gap;  // infinite in a column without sites
+    Reals site;
+  };
 
-struct ColumnGap {
-  Reals gap;  // infinite in a column without sites
-  Reals site;
-};
-
-// A volume's columns run along z and are numbered x * height + y, so that the next pass reads them along y.
-struct Columns {
-  int bands, count;
-  int* words;
-  Real *above, *below;  // the nearest site in earlier bands, and in later ones
-
-  __device__ ColumnGap nearest(int64_t map, int row, Span at) const {
-    const int64_t origin = (map * bands + row / kBand) * count;
+  __device__ Nearest nearest(int row) const {
     const int bit = row % kBand;
-    Ints word = load<Int>(words + origin, at), up = word & ((2 << bit) - 1), down = word >> bit;
-    Reals gap_up = up != 0 ? convert<Real>(bit - highest_bit(up)) : Real(row) - load(above + origin, at);
-    Reals gap_down = down != 0 ? convert<Real>(highest_bit(down & -down)) : load(below + origin, at) - Real(row);
+    const Ints up = word & ((2 << bit) - 1), down = word >> bit;
+    const Reals within_up = convert<Real>(bit - highest_bit(up)), beyond_up = Real(row) - above;
+    const Reals within_down = convert<Real>(highest_bit(down & -down)), beyond_down = below - Real(row);
+    const Reals gap_up = up != 0 ? within_up : beyond_up, gap_down = down != 0 ? within_down : beyond_down;
     return {min(gap_up, gap_down), gap_up <= gap_down ? Real(row) - gap_up : Real(row) + gap_down};
   }
 };
 
-inline Columns pack_columns(Workspace& work, Sites sites) {
-  const Labels labels = sites.labels;
-  const Shape shape = labels.layout.shape;
-  const int64_t maps = labels.layout.maps();
-  const int length = shape.is_deep() ? shape.depth : shape.height, rows = shape.is_deep() ? shape.height : 1;
-  const int bands = ceil_div(length, kBand), count = rows * shape.width, spans = ceil_div(shape.width, kLanes);
-  const int64_t size = maps * bands * count;
-  const Columns columns{bands, count, work.take<int>(size), work.take<Real>(size), work.take<Real>(size)};
+// The sites of sign 0 are the on pixels, and those of sign 1 the off pixels. A volume's columns run along z and are
+// numbered x * height + y, so that the next pass reads them along y.
+struct Columns {
+  Labels labels;
+  int signs;
+  int least_on;  // maps with fewer on pixels may be skipped
+  int length, rows, bands, count;
+  int* words;
+  Real *above, *below;
 
-  launch(work.device, maps, bands * rows * spans, [=] __device__(Task task) {
-    if (sites.skips(task)) return;
-    const int line = task.index / spans, band = line / rows, row = line % rows;
-    const uint8_t* bytes = labels.of(task.map) + band * kBand * count + row * shape.width;
-    const Span at = span(task.index % spans * kLanes, shape.width);
+  Columns(Workspace& work, const Labels& labels, int signs, int least_on = 0)
+      : labels(labels), signs(signs), least_on(least_on) {
+    const Shape shape = labels.layout.shape;
+    length = shape.is_deep() ? shape.depth : shape.height, rows = shape.is_deep() ? shape.height : 1;
+    bands = ceil_div(length, kBand), count = rows * shape.width;
+    const int64_t size = labels.layout.maps() * signs * bands * count;
+    words = work.take<int>(size), above = work.take<Real>(size), below = work.take<Real>(size);
+  }
+
+  __device__ int64_t origin(int64_t map, int sign, int band) const {
+    return ((map * signs + sign) * bands + band) * count;
+  }
+
+  __device__ Band band(int64_t origin, Span at) const {
+    return {load<Int>(words + origin, at), load(above + origin, at), load(below + origin, at)};
+  }
+};
+
+// A team takes a strip of columns, and each member some of its bands.
+struct PackColumns {
+  static constexpr int kRegisters = 80;
+  static constexpr int kStrip = kIsGpu ? kLanes : 128;  // whole cache lines
+
+  Columns columns;
+
+  __host__ __device__ int strips() const { return ceil_div(columns.labels.layout.shape.width, kStrip); }
+  Tasks tasks() const { return {columns.signs * columns.rows * strips(), 0, min(columns.bands, kTeam)}; }
+
+  __device__ void operator()(const Task& task) const {
+    if (!columns.labels.may_have(task.map, columns.least_on)) return;
+    const int width = columns.labels.layout.shape.width, rows = columns.rows;
+    const int line = task.index / strips(), sign = line >= rows, row = line - sign * rows;
+    const int left = (task.index - line * strips()) * kStrip, right = min(left + kStrip, width);
+    const int own = ceil_div(columns.bands, task.member.count);
+    const int first = task.member.rank * own, end = min(first + own, columns.bands);
+    const auto origin = [&](int band) { return columns.origin(task.map, sign, band) + row; };
+    const auto last_site = [](int band, Ints word, Reals before) {
+      return word != 0 ? convert<Real>(band * kBand + highest_bit(word)) : before;
+    };
+    const auto first_site = [&](int band, Ints word, Reals after) { return last_site(band, word & -word, after); };
+
+    Reals top = reals(kInfinity), bottom = reals(-kInfinity);  // this member's sites, for the others
+    for (int band = first; band < end; ++band)
+      each_span_quickly(left, right, [&](Span at) {
+        const uint8_t* bytes = columns.labels.of(task.map) + band * kBand * columns.count + row * width;
+        const Ints word = pack(bytes, at, min(kBand, columns.length - band * kBand), kOn - sign);
+        store_strided(columns.words + origin(band), at, rows, convert<int>(word));
+        top = min(first_site(band, word, top), top), bottom = last_site(band, word, bottom);
+      });
+    top = fold_members<Smallest>(task, top, task.member.rank + 1, task.member.count);
+    bottom = fold_members<Largest>(task, bottom, 0, task.member.rank);
+
+    each_span_quickly(left, right, [&](Span at) {
+      const auto word = [&](int band) { return convert<Int>(load_strided(columns.words + origin(band), at, rows)); };
+      Reals above = bottom, below = top;
+      for (int band = first, opposite = end - 1; band < end; ++band, --opposite) {
+        const Ints upper = word(band), lower = word(opposite);
+        store_strided(columns.above + origin(band), at, rows, above);
+        store_strided(columns.below + origin(opposite), at, rows, below);
+        above = last_site(band, upper, above), below = first_site(opposite, lower, below);
+      }
+    });
+  }
+
+  __device__ Ints pack(const uint8_t* bytes, Span at, int bits, int site) const {
+    constexpr int kCount = kInFlight<kBand / 2>;
     Ints word{};
-    for (int bit = min(kBand, length - band * kBand) - 1; bit >= 0; --bit)
-      word = load<Int>(bytes + bit * count, at) == sites.label ? word * 2 + 1 : word * 2;
-    int* words = columns.words + (task.map * bands + band) * count + row;
-    if (rows == 1)
-      store(words, at, word);
-    else
-      store_strided(words, at, rows, convert<int>(word));
-  });
-
-  launch(work.device, maps, ceil_div(count, kLanes), [=] __device__(Task task) {
-    if (sites.skips(task)) return;
-    const Span at = span(task.index * kLanes, count);
-    Reals above = reals(-kInfinity), below = reals(kInfinity);
-    for (int band = 0, opposite = bands - 1; band < bands; ++band, --opposite) {
-      const int64_t upper = (task.map * bands + band) * count, lower = (task.map * bands + opposite) * count;
-      Ints word = load<Int>(columns.words + upper, at), last = load<Int>(columns.words + lower, at);
-      store(columns.above + upper, at, above);
-      store(columns.below + lower, at, below);
-      above = word != 0 ? convert<Real>(band * kBand + highest_bit(word)) : above;
-      below = last != 0 ? convert<Real>(opposite * kBand + highest_bit(last & -last)) : below;
+    GEOSKEL_NO_UNROLL
+    for (int first = (bits - 1) / kCount * kCount; first >= 0; first -= kCount) {
+      const auto labels = several<kCount>([&](int i) {
+        return first + i < bits ? load<Int>(bytes, at + (first + i) * columns.count) : ints(kIgnored);
+      });
+      unrolled<kCount>([&](int i) { word = word * 2 + (labels[kCount - 1 - i] & site); });
     }
-  });
-  return columns;
-}
+    static_assert(kOff == 1 && kOn == 2);
+    return word >> (site - 1);
+  }
+};
 
 }  // namespace GEOSKEL_KERNELS

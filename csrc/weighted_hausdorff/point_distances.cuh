@@ -2,7 +2,9 @@
 // it.
 #pragma once
 
-#include "weighted_hausdorff/boxes.cuh"
+#include "core/labels.cuh"
+#include "primitives/boxes.cuh"
+#include "primitives/tiles.cuh"
 
 namespace GEOSKEL_KERNELS {
 
@@ -29,7 +31,7 @@ struct PointsNearSquare {
   __device__ Real enough() const {
     const auto far_side = [](Reals from_first) { return max(from_first, Real(kSide - 1) - from_first); };
     Reals least = reals(kInfinity);
-    for (Real reach = info.diagonal() / sqrt(4 * Real(info.on)); !any(least < kInfinity); reach *= 2)
+    for (Real reach = info.diagonal / sqrt(4 * Real(info.on)); !any(least < kInfinity); reach *= 2)
       each_within(reach, [&](Span at, const Vec3<Reals>& point) {
         const Reals farthest = squared_length(info.spacing, point.z - corner.z, far_side(point.y - corner.y),
                                               far_side(point.x - corner.x));
@@ -52,29 +54,31 @@ struct PointsNearSquare {
   }
 };
 
-// Maps with fewer than `least_points`, which must be 1 or more, are left unwritten.
-inline void search_near_squares(Workspace& work, Batch batch, PointLists lists, int least_points, Real* distances) {
-  const Shape shape = batch.shape();
-  const BoxedLists boxed(work, batch, lists, /*is_needed=*/true);
-  launch(work.device, batch.maps(), Square::count(shape), [=] __device__(Task task) {
-    const MapInfo info = batch.labels.info[task.map];
+struct MeasureToPoints {
+  static constexpr int kRegisters = 80;
+
+  Labels labels;
+  BoxedLists boxed;
+  int least_points;  // 1 or more. Maps with fewer are left unwritten
+  Real* distances;
+
+  Tasks tasks() const { return {Square::count(labels.layout.shape)}; }
+
+  __device__ void operator()(const Task& task) const {
+    const Shape shape = labels.layout.shape;
+    const MapInfo info = labels.info[task.map];
     if (info.on < least_points) return;
     const Square square = Square::numbered(shape, task.index);
     const PointsNearSquare points{boxed, task.map, info, {Real(square.z), Real(square.top), Real(square.left)}};
-
-    Reals least[kSquare / kLanes];
-    for (Reals& value : least) value = reals(kInfinity);
+    auto least = several<kSquareSpans>([](int) { return reals(kInfinity); });
     points.each_candidate([&](Vec3<Real> point) {
-      GEOSKEL_UNROLL
-      for (int i = 0; i < kSquare / kLanes; ++i)
-        least[i] = min(squared_length(info.spacing, Real(square.z) - point.z, square.y(i * kLanes) - point.y,
-                                      square.x(i * kLanes) - point.x),
-                       least[i]);
+      unrolled<kSquareSpans>([&](int i) {
+        const Vec3<Reals> pixel = square.position(i);
+        least[i] = min(squared_length(info.spacing, pixel.z - point.z, pixel.y - point.y, pixel.x - point.x), least[i]);
+      });
     });
-    GEOSKEL_UNROLL
-    for (int i = 0; i < kSquare / kLanes; ++i)
-      store(distances + task.map * shape.pixels(), square.at(i * kLanes), sqrt(least[i]));
-  });
-}
+    unrolled<kSquareSpans>([&](int i) { store(distances + task.map * shape.pixels(), square.at(i), sqrt(least[i])); });
+  }
+};
 
 }  // namespace GEOSKEL_KERNELS

@@ -2,59 +2,70 @@
 // pixel of a tile or block bounds all that it can offer.
 #pragma once
 
-#include "weighted_hausdorff/tiles.cuh"
+#include "weighted_hausdorff/targets.cuh"
 
 namespace GEOSKEL_KERNELS {
 
-// GeoSkeletonNet's (d + eps) / (p^alpha + eps / D), or, with `is_blend`, Ribera et al.'s (1 - p) D + p d + eps.
-struct Cost {
-  bool is_blend;
-  Power power;
-  Real eps, diagonal = 0;
+// GeoSkeletonNet's (d + eps) / (p^alpha + eps / D).
+template <class Exponent>
+struct QuotientCost {
+  static constexpr Real kSurest = 1;  // the confidence of p = 1
 
-  __device__ Cost in(const MapInfo& info) const { return {is_blend, power, eps, info.diagonal()}; }
+  Exponent power;
+  Real eps, floor = 0;
 
-  // What the cost depends on, to full precision, and rising with p.
-  __device__ Reals confidence(const Pixels& pixels) const {
-    return pixels.counted ? (is_blend ? -pixels.rest : pixels.p) : reals(-kInfinity);
-  }
+  __device__ QuotientCost in(const MapInfo& info) const { return {power, eps, eps / info.diagonal}; }
 
-  __device__ Reals of(Reals distance, const Pixels& pixels) const {
-    // Within a diagonal the blend must round as its bound does, or ties could go astray. Beyond, a small p counts.
-    const Reals p = is_blend ? (distance > diagonal ? pixels.p : 1 - pixels.rest) : pixels.p;
-    return evaluate(distance, p, confidence(pixels));
-  }
+  __device__ Reals of(Reals distance, const Pixels& pixels) const { return bound(distance, confidence(pixels, false)); }
 
-  // A point outside the map can be more than a diagonal from a pixel, and then the blend prefers p = 0.
-  __device__ Reals bound(Reals distance, Reals confidence) const {
-    return is_blend ? evaluate(min(distance, diagonal), 1 + confidence, confidence)
-                    : evaluate(distance, max(confidence, Real(0)), confidence);
+  __device__ Reals bound(Reals distance, Reals p) const {
+    return p >= 0 ? quick_divide(distance + eps, power(max(p, Real(0))) + floor) : reals(kInfinity);
   }
 
   // The derivative by p is slope * (distance + offset).
-  __device__ Real offset() const { return is_blend ? -diagonal : eps; }
+  __device__ Real offset() const { return eps; }
   __device__ Reals slope(Reals p) const {
-    if (is_blend) return reals(1);
-    Reals raised = power(p), divisor = raised + eps / diagonal;
-    Reals rise = p >= kTiny ? power.exponent * raised / p : reals(power.whole == 1);
+    const Reals raised = power(p), divisor = raised + floor;
+    const Reals rise = p >= kTiny ? power.exponent * raised / p : reals(power.exponent == 1);
     return -min(rise / divisor / divisor, kHuge);
   }
+};
 
-  __device__ Reals evaluate(Reals distance, Reals p, Reals confidence) const {
-    const Reals cost =
-        is_blend ? p * distance - confidence * diagonal + eps : (distance + eps) / (power(p) + eps / diagonal);
-    return confidence > -kInfinity ? cost : reals(kInfinity);
+// Ribera et al.'s (1 - p) D + p d + eps.
+struct BlendCost {
+  static constexpr Real kSurest = 0;
+
+  Real eps, diagonal = 0;
+
+  __device__ BlendCost in(const MapInfo& info) const { return {eps, info.diagonal}; }
+
+  // Within a diagonal it must round as its bound does, or ties could go astray. Beyond, a small p counts.
+  __device__ Reals of(Reals distance, const Pixels& pixels) const {
+    return blend(distance, distance > diagonal ? pixels.p : 1 - pixels.rest, confidence(pixels, true));
+  }
+
+  // A point outside the map can be more than a diagonal from a pixel, and then p = 0 is cheapest.
+  __device__ Reals bound(Reals distance, Reals confidence) const {
+    return blend(min(distance, diagonal), 1 + confidence, confidence);
+  }
+
+  __device__ Real offset() const { return -diagonal; }
+  __device__ Reals slope(Reals) const { return reals(1); }
+
+  __device__ Reals blend(Reals distance, Reals p, Reals confidence) const {
+    return confidence > -kInfinity ? p * distance - confidence * diagonal + eps : reals(kInfinity);
   }
 };
 
 // One target's search. Of equal costs the first pixel in memory wins, on every device.
+template <class Cost>
 class Search {
  public:
   Real best, distance;
   int winner;
 
   __device__ Search(const Map& map, const Tiling& tiling, const Cost& cost, Survey peaks, Vec3<Real> target)
-      : map_(map), tiling_(tiling), cost_(cost), peaks_(peaks), target_(target) {}
+      : map_(map), tiling_(tiling), cost_(cost), peaks_(peaks), spacing_(map.info.spacing), target_(target) {}
 
   // Starts from the target's own pixel.
   __device__ void run(Real own_cost, Real own_distance, int own_pixel) {
@@ -77,10 +88,10 @@ class Search {
     const Reals peak = at.active() ? load(peaks, at) : reals(-kInfinity);
     const Shape shape = tiling_.shape;
     const auto outside = [&](Real point, Ints first) { return gap(point, convert<Real>(first), side); };
-    Reals squared = squared_length(map_.info.spacing, outside(target_.z, corner.z), outside(target_.y, corner.y),
+    Reals squared = squared_length(spacing_, outside(target_.z, corner.z), outside(target_.y, corner.y),
                                    outside(target_.x, corner.x));
     Ints row = min(corner.z, shape.depth - 1) * shape.height + min(corner.y, shape.height - 1);
-    return {cost_.bound(sqrt(squared), peak), row * shape.width + corner.x};
+    return {cost_.bound(quick_sqrt(squared), peak), row * shape.width + corner.x};
   }
 
   // Visits those of `count` boxes that might win: a span at a time, from the one with the lowest bound, and best first.
@@ -123,17 +134,17 @@ class Search {
   }
 
   __device__ void search_tile(Vec3<int> corner, Real peak) {
-    const Vec3<Real> spacing = map_.info.spacing;
     each_square_of_tile(tiling_.shape, corner, [&](const Square& square) {
       const Real z = Real(square.z) - target_.z;
-      if (tiling_.shape.is_deep() && !any(cost_.bound(reals(abs(z) * spacing.z), reals(peak)) <= best)) return;
+      if (tiling_.shape.is_deep() && !any(cost_.bound(reals(abs(z) * spacing_.z), reals(peak)) <= best)) return;
       Reals costs = reals(kInfinity), distances{};
       Ints pixels{};
-      square.each([&](int cell, Span at) {
-        Reals distance = sqrt(squared_length(spacing, z, square.y(cell) - target_.y, square.x(cell) - target_.x));
-        Reals cost = cost_.of(distance, map_.read(at));
+      map_.each_in<4>(square, [&](int i, const Pixels& some) {
+        const Vec3<Reals> pixel = square.position(i);
+        const Reals distance = quick_sqrt(squared_length(spacing_, z, pixel.y - target_.y, pixel.x - target_.x));
+        const Reals cost = cost_.of(distance, some);
         distances = cost < costs ? distance : distances;
-        pixels = cost < costs ? at.index() : pixels;
+        pixels = cost < costs ? square.at(i).index() : pixels;
         costs = min(cost, costs);
       });
       if (!any(beats(costs, pixels))) return;
@@ -147,7 +158,7 @@ class Search {
   const Tiling& tiling_;
   const Cost& cost_;
   Survey peaks_;
-  Vec3<Real> target_;
+  Vec3<Real> spacing_, target_;
 };
 
 }  // namespace GEOSKEL_KERNELS

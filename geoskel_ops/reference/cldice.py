@@ -23,14 +23,15 @@ def _least_nearby(image: Tensor, counted: Tensor, most_steps: int) -> Tensor:
     return torch.stack([image, *neighbours]).min(0).values
 
 
-def _soft_skeleton(image: Tensor, counted: Tensor, iterations: int) -> Tensor:
+def _soft_skeleton(image: Tensor, counted: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
+    """And what the last erosion leaves."""
     skeleton = torch.zeros_like(image)
     for _ in range(iterations + 1):
         eroded = _least_nearby(image, counted, 1)
         opened = -_least_nearby(-eroded, counted, 3)
         skeleton = skeleton + (1 - skeleton) * (image - opened).relu()
         image = eroded
-    return skeleton[counted]
+    return skeleton[counted], image[counted]
 
 
 def soft_cldice_loss(
@@ -46,8 +47,8 @@ def soft_cldice_loss(
 ) -> Tensor:
     def cldice(map: Map) -> Tensor:
         on = map.on.to(map.p)
-        predicted = _soft_skeleton(map.as_image(map.p), map.counted, iter_) if map.on.any() else map.p
-        wanted = _soft_skeleton(map.as_image(on), map.counted, iter_)
+        predicted = _soft_skeleton(map.as_image(map.p), map.counted, iter_)[0] if map.on.any() else map.p
+        wanted = torch.maximum(*_soft_skeleton(map.as_image(on), map.counted, iter_))
         precision = ((predicted * on).sum() + smooth_nr) / (predicted.sum() + smooth_dr)
         recall = ((wanted * map.p).sum() + smooth_nr) / (wanted.sum() + smooth_dr)
         return 1 - 2 * precision * recall / (precision + recall + smooth)

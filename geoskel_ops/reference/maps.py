@@ -67,6 +67,28 @@ def _counted_points(points: Tensor, counted: Tensor) -> Tensor:
     return points[counted[nearest.unbind(1)]]
 
 
+def _check_target(values: Tensor, classes: int | None) -> None:
+    """`values` is (B, C, ...), and 0 where a pixel does not count."""
+    values = values.flatten(2)
+    if classes is not None:
+        if not ((values >= 0) & (values < classes)).all():
+            raise ValueError("target has a class index outside [0, channels); to skip such pixels, pass ignore_index")
+        if (values % 1 != 0).any():
+            raise ValueError("target is a class map, but has a fraction; resize class maps with mode='nearest'")
+        return
+    if not (values >= 0).all():
+        raise ValueError("target has a negative or NaN value; to skip such pixels, pass ignore_index")
+    if ((values > 0) & (values < 1)).any():
+        raise ValueError(
+            "target has values strictly between 0 and 1; pass target > 0 for a faint or resized mask, or "
+            "target > 0.5 for a soft label"
+        )
+    if ((values == 1).any(2) & (values == 255).any(2) & ((values <= 1) | (values == 255)).all(2)).any():
+        raise ValueError(
+            "target holds both 1 and 255; pass ignore_index=255 if 255 is void, or target > 0 if both are on"
+        )
+
+
 def over_maps(call: Call, loss: Callable[[Map], Tensor]) -> Tensor:
     """Applies `loss` to each map that is scored. A map in which no pixel counts scores 0."""
     axes = 3 if call.input.dim() == 5 else 2
@@ -83,10 +105,14 @@ def over_maps(call: Call, loss: Callable[[Map], Tensor]) -> Tensor:
     if call.mask is not None:
         counted = counted & (planes(call.mask) != 0)
     if call.target is not None:
-        target = planes(call.target).double()
+        target = planes(call.target)
+        target = target.to(
+            torch.promote_types(target.dtype, torch.float32 if target.is_floating_point() else torch.int64)
+        )
         classes = torch.arange(channels, device=input.device).view(-1, *[1] * axes)
         on = target != 0 if target.shape == shape else target == classes
         counted = counted & (target != call.ignore_index)
+        _check_target(target.where(counted, 0)[:, first:], None if target.shape == shape else channels)
     shared = input.new_tensor([call.spacing_z, call.spacing_y, call.spacing_x][-axes:])
     spacings = shared.expand(samples, axes) if call.spacings is None else call.spacings.to(input)
     is_softmax = ACTIVATIONS[call.activation] == "softmax"

@@ -1,4 +1,4 @@
-// Just enough of CUDA to compile csrc/kernels.cu as host C++. A block's threads run as fibers (fibers.cpp), and every
+// Just enough of CUDA to compile csrc/ as host C++. A block's threads run as fibers (fibers.cpp), and every
 // load and store that they make is checked (memory.cpp). For tests only.
 #pragma once
 
@@ -6,17 +6,16 @@
 #include <cstdint>
 #include <cstring>
 
-#define __CUDACC__
 #define __host__
 #define __device__
 #define __global__
 #define __shared__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct dim3 {
-  unsigned x;
-  dim3(unsigned x = 1) : x(x) {}
+  unsigned x, y, z;
+  dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 };
 
 struct alignas(16) float4 {
@@ -40,14 +39,17 @@ namespace emulator {
 
 enum class Wait { kNone, kShuffle, kBallot, kWarpBarrier, kBlockBarrier, kExit };
 
-cudaError_t run_grid(const cudaLaunchConfig_t& config, void (*thread)(const void*), const void* arguments, size_t size);
+cudaError_t run_grid(const char* name, const cudaLaunchConfig_t& config, void (*thread)(const void*),
+                     const void* arguments, size_t size);
 
 // Stops this thread until its warp, or its block, has come to the same point.
 void wait(Wait wait, uint64_t offered = 0);
 uint64_t offered_by(int lane);
 uint32_t votes();
 
-enum class Atomic { kAdd, kOr, kMax, kExchange };
+void fence();
+
+enum class Atomic { kAdd, kOr, kExchange };
 int atomic(Atomic operation, int* at, int value);
 unsigned long long atomic(Atomic operation, unsigned long long* at, unsigned long long value);
 
@@ -59,7 +61,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   const auto thread = [=] { kernel(arguments...); };
   static_assert(sizeof thread <= 4096, "a GPU takes 4 KiB of arguments");
   const auto call = [](const void* closure) { (*static_cast<decltype(thread)*>(closure))(); };
-  return emulator::run_grid(*config, call, &thread, sizeof thread);
+  return emulator::run_grid(__PRETTY_FUNCTION__, *config, call, &thread, sizeof thread);
 }
 
 inline void __syncthreads() { emulator::wait(emulator::Wait::kBlockBarrier); }
@@ -96,12 +98,11 @@ T atomicExch(T* at, T value) {
 }
 
 inline int atomicOr(int* at, int value) { return emulator::atomic(emulator::Atomic::kOr, at, value); }
-inline int atomicMax(int* at, int value) { return emulator::atomic(emulator::Atomic::kMax, at, value); }
+inline void __threadfence() { emulator::fence(); }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 
 // As on a GPU, a divisor beyond 2^126 gives zero.
 inline float __fdividef(float a, float b) { return a * (fabsf(b) > 0x1p126f ? 0 : 1 / b); }

@@ -15,7 +15,8 @@ dim3 threadIdx, blockIdx, blockDim, gridDim;
 namespace emulator {
 
 Moment now;
-bool is_in_kernel;
+bool is_in_kernel, is_dry;
+int64_t global_stores;
 
 namespace {
 
@@ -35,7 +36,8 @@ jmp_buf scheduler;
 void (*thread_body)(const void*);
 const void* thread_arguments;
 uint32_t warp_votes;
-std::string error;
+std::string error, log;
+bool is_logging;
 
 void run_threads_forever() {
   for (;;) {
@@ -103,7 +105,7 @@ uint64_t offered_by(int lane) {
 uint32_t votes() { return warp_votes; }
 
 void fail(const char* problem) {
-  error = problem + (" in block " + std::to_string(blockIdx.x) + ", thread " + std::to_string(threadIdx.x));
+  error = problem + (" in block " + std::to_string(now.block) + ", thread " + std::to_string(threadIdx.x));
   _longjmp(scheduler, 1);
 }
 
@@ -111,23 +113,35 @@ bool is_on_own_stack(const void* address) {
   return uintptr_t(address) - uintptr_t(fibers[threadIdx.x].stack) < kStackBytes;
 }
 
-cudaError_t run_grid(const cudaLaunchConfig_t& config, void (*thread)(const void*), const void* arguments,
-                     size_t size) {
+cudaError_t run_grid(const char* name, const cudaLaunchConfig_t& config, void (*thread)(const void*),
+                     const void* arguments, size_t size) {
   error.clear();
   gridDim = config.gridDim, blockDim = config.blockDim;
-  if (gridDim.x == 0 || blockDim.x == 0 || blockDim.x % kWarp || blockDim.x > kMostThreads ||
-      config.dynamicSmemBytes > kSharedBytes)
+  if (gridDim.x == 0 || gridDim.y - 1 >= 65535 || gridDim.z - 1 >= 65535 || blockDim.x == 0 || blockDim.x % kWarp ||
+      blockDim.x > kMostThreads || config.dynamicSmemBytes > kSharedBytes)
     error = "invalid launch configuration";
   thread_body = thread, thread_arguments = arguments;
   ++now.launch;
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x && error.empty(); ++blockIdx.x) {
-    now.block = blockIdx.x;
+  global_stores = 0;
+  for (now.block = 0; now.block < gridDim.x * gridDim.y * gridDim.z && error.empty() && !is_dry; ++now.block) {
+    blockIdx = {now.block % gridDim.x, now.block / gridDim.x % gridDim.y, now.block / gridDim.x / gridDim.y};
     start_block(config.dynamicSmemBytes, arguments, size);
     run_block();
   }
+  if (is_logging) log += std::to_string(global_stores) + " " + name + "\n";
   if (error.empty()) return cudaSuccess;
   for (Fiber& fiber : fibers) fiber.is_started = false;
   return cudaErrorLaunchFailure;
+}
+
+extern "C" __attribute__((visibility("default"))) void emulator_start_log(bool runs_kernels) {
+  log.clear(), is_logging = true, is_dry = !runs_kernels;
+}
+
+// A line for each launch: how often it stored to global memory, and its kernels' types.
+extern "C" __attribute__((visibility("default"))) const char* emulator_end_log() {
+  is_logging = is_dry = false;
+  return log.c_str();
 }
 
 }  // namespace emulator

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -39,12 +40,43 @@ std::set<AtenTensorHandle> unwritten_tensors;
 History shared_histories[kSharedBytes];
 Region shared, arguments;
 
-bool is_same_warp(const Moment& then) { return then.block == now.block && then.thread / 32 == now.thread / 32; }
+// A thread that fences and then adds to a counter passes on what is ordered before it: to a thread that later adds to
+// the same counter, and then fences. Each map gives, for each warp, the moment at which it did so.
+using Releases = std::map<uint32_t, Moment>;
+std::map<const void*, Releases> counters;
+struct Acquired {
+  Moment when;
+  Releases releases;
+};
+std::vector<Acquired> acquired;  // by this block
+Moment last_fence, last_addition;
+const void* last_counter;
+
+bool is_same_warp(const Moment& a, const Moment& b) { return a.block == b.block && a.thread / 32 == b.thread / 32; }
+bool is_this_thread(const Moment& then) {
+  return then.launch == now.launch && then.block == now.block && then.thread == now.thread;
+}
+
+// Within one block.
+bool precedes(const Moment& a, const Moment& b) {
+  if (a.thread == b.thread) return a.block_barriers <= b.block_barriers && a.warp_barriers <= b.warp_barriers;
+  return a.block_barriers < b.block_barriers || (is_same_warp(a, b) && a.warp_barriers < b.warp_barriers);
+}
 
 bool is_ordered(const Moment& then) {
   if (then.launch != now.launch || (then.is_atomic && now.is_atomic)) return true;
-  if (then.block == now.block && (then.thread == now.thread || then.block_barriers != now.block_barriers)) return true;
-  return is_same_warp(then) && then.warp_barriers != now.warp_barriers;
+  if (then.block == now.block && precedes(then, now)) return true;
+  return std::any_of(acquired.begin(), acquired.end(), [&](const Acquired& each) {
+    const auto release = each.releases.find(then.block * 32 + then.thread / 32);
+    return release != each.releases.end() && precedes(then, release->second) && precedes(each.when, now);
+  });
+}
+
+void release(Releases& to) {
+  for (unsigned warp = 0; warp < blockDim.x / 32; ++warp)
+    if (const uint32_t key = now.block * 32 + warp; warp == now.thread / 32u || !to.count(key)) to[key] = last_fence;
+  for (const Acquired& each : acquired)
+    if (precedes(each.when, now)) to.insert(each.releases.begin(), each.releases.end());
 }
 
 void check(const void* pointer, size_t bytes, bool reads, bool writes) {
@@ -55,12 +87,14 @@ void check(const void* pointer, size_t bytes, bool reads, bool writes) {
     if (tensor->holds(address, bytes)) region = &*tensor;
   if (!region) {
     const bool is_constant = pointer >= __ehdr_start && pointer < __bss_start;
-    const bool is_index = pointer == &threadIdx || pointer == &blockIdx || pointer == &blockDim || pointer == &gridDim;
+    const auto is_in = [&](const dim3& index) { return address - uintptr_t(&index) < sizeof index; };
+    const bool is_index = is_in(threadIdx) || is_in(blockIdx) || is_in(blockDim) || is_in(gridDim);
     if (!writes && (is_constant || is_index || arguments.holds(address, bytes))) return;
     fail("an access out of bounds");
   }
 
   if (bytes <= 8 && (bytes & (bytes - 1)) == 0 && address % std::min<size_t>(bytes, 4)) fail("a misaligned access");
+  global_stores += writes && region != &shared;
   History* histories = region->histories + (address - region->begin);
   if (reads && region->starts_unwritten && !histories->write.launch) fail("a read of memory that was never written");
   for (size_t byte = 0; byte < bytes; byte += 4) {
@@ -68,11 +102,22 @@ void check(const void* pointer, size_t bytes, bool reads, bool writes) {
     if (!is_ordered(history.write) || (writes && !(is_ordered(history.read) && is_ordered(history.earlier_read))))
       fail("a race between threads");
     if (!writes) {
-      if (!is_same_warp(history.read) || is_ordered(history.earlier_read)) history.earlier_read = history.read;
+      if (!is_same_warp(history.read, now) || is_ordered(history.earlier_read)) history.earlier_read = history.read;
       history.read = now;
     }
   }
   for (size_t byte = 0; writes && byte < bytes; ++byte) histories[byte].write = now;
+}
+
+void watch(void* data, size_t bytes, bool is_unwritten, AtenTensorHandle tensor) {
+  tensors.push_back(
+      {uintptr_t(data), bytes, is_unwritten, static_cast<History*>(calloc(bytes, sizeof(History))), tensor});
+}
+
+void forget(AtenTensorHandle tensor) {
+  const auto kept = std::partition(tensors.begin(), tensors.end(), [&](const Region& r) { return r.tensor != tensor; });
+  std::for_each(kept, tensors.end(), [](const Region& region) { free(region.histories); });
+  tensors.erase(kept, tensors.end());
 }
 
 template <class T>
@@ -81,14 +126,18 @@ T apply(Atomic operation, T* at, T value) {
   check(at, sizeof(T), /*reads=*/false, true);
   now.is_atomic = false;
   const T old = *at;
-  *at = operation == Atomic::kAdd   ? old + value
-        : operation == Atomic::kOr  ? old | value
-        : operation == Atomic::kMax ? std::max(old, value)
-                                    : value;
+  *at = operation == Atomic::kAdd ? old + value : operation == Atomic::kOr ? old | value : value;
+  if (operation == Atomic::kAdd) last_addition = now, last_counter = at;
+  if (operation == Atomic::kAdd && is_this_thread(last_fence)) release(counters[at]);
   return old;
 }
 
 }  // namespace
+
+void fence() {
+  if (is_this_thread(last_addition)) acquired.push_back({now, counters[last_counter]});
+  last_fence = now;
+}
 
 int atomic(Atomic operation, int* at, int value) { return apply(operation, at, value); }
 unsigned long long atomic(Atomic operation, unsigned long long* at, unsigned long long value) {
@@ -100,6 +149,8 @@ void start_block(size_t shared_bytes, const void* argument_data, size_t argument
   shared = {uintptr_t(geoskel_shared_memory), shared_bytes, true, shared_histories, nullptr};
   arguments = {uintptr_t(argument_data), argument_bytes, false, nullptr, nullptr};
   now.is_atomic = false;
+  acquired.clear();
+  if (now.block == 0) counters.clear();
 }
 
 extern "C" {
@@ -124,16 +175,20 @@ AOTITorchError __wrap_aoti_torch_get_data_ptr(AtenTensorHandle tensor, void** da
   const size_t bytes = elements * aoti_torch_dtype_element_size(dtype);
   const bool is_unwritten = unwritten_tensors.erase(tensor);
   AOTITorchError error = __real_aoti_torch_get_data_ptr(tensor, data);
+  if (is_dry) return error;
   if (is_unwritten && bytes) memset(*data, 0x7f, bytes);  // so that an output left unwritten fails its test
-  tensors.push_back(
-      {uintptr_t(*data), bytes, is_unwritten, static_cast<History*>(calloc(bytes, sizeof(History))), tensor});
+  watch(*data, bytes, is_unwritten, tensor);
   return error;
 }
 
+// For memory that is no tensor of the kernels'.
+__attribute__((visibility("default"))) void emulator_watch(void* data, size_t bytes) {
+  watch(data, bytes, false, nullptr);
+}
+__attribute__((visibility("default"))) void emulator_forget() { forget(nullptr); }
+
 AOTITorchError __wrap_aoti_torch_delete_tensor_object(AtenTensorHandle tensor) {
-  const auto kept = std::partition(tensors.begin(), tensors.end(), [&](const Region& r) { return r.tensor != tensor; });
-  std::for_each(kept, tensors.end(), [](const Region& region) { free(region.histories); });
-  tensors.erase(kept, tensors.end());
+  forget(tensor);
   unwritten_tensors.erase(tensor);
   return __real_aoti_torch_delete_tensor_object(tensor);
 }

@@ -19,6 +19,8 @@ struct Moment {
 
 extern Moment now;
 extern bool is_in_kernel;
+extern bool is_dry;            // launches are logged, and not run
+extern int64_t global_stores;  // of this launch
 
 // Ends the launch with this error.
 [[noreturn]] void fail(const char* problem);

@@ -11,7 +11,15 @@ REAL_DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 def emulated_ops():
     if not emulation.IS_SUPPORTED:
         pytest.skip("the CUDA emulator needs Linux")
-    return emulation.load("geoskel_emulated")
+    return emulation.load()
+
+
+@pytest.fixture
+def emulating(emulated_ops, monkeypatch):
+    """For tests that read the emulator's own log, or call its probes."""
+    if emulated_ops is not getattr(torch.ops, emulation.NAMESPACE):
+        pytest.skip("something else stands in for the emulator")
+    monkeypatch.setattr(native, "ops", emulated_ops)
 
 
 @pytest.fixture(params=[*REAL_DEVICES, "emulated"])

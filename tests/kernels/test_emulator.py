@@ -10,14 +10,11 @@ from geoskel_ops import distance_transform, native, thin
 
 # file, what it says, what is planted instead
 BUGS = [
-    (
-        "distance_transform/columns.cuh",
-        "min(kBand, length - band * kBand) - 1",
-        "min(kBand - 1, length - band * kBand)",
-    ),
-    ("thin/thin.cuh", "false, task.rank);\n      sync_team();", "false, task.rank);"),
-    ("patch_point/patch_point.cuh", "check.report(map);\n    sync_lanes();", "check.report(map);"),
-    ("soft_cldice/soft_cldice.cuh", "  fill_margins(device, chunk.skeleton);", ""),
+    ("distance_transform/columns.cuh", "first + i < bits ?", "first + i <= bits ?"),
+    ("thin/thin.cu", "halfway, false);\n      sync_team(task);", "halfway, false);"),
+    ("patch_point/patch_point.cu", "check.report(map);\n    sync_lanes();", "check.report(map);"),
+    ("soft_cldice/soft_cldice.cu", "if (ticks) store(", "if (false) store("),
+    ("backend/cuda_lanes.cuh", "if (is_last) __threadfence(), *counter = 0;", "if (is_last) atomicExch(counter, 0);"),
 ]
 
 
@@ -34,12 +31,16 @@ def planted_ops(tmp_path_factory):
 
 
 def test_emulated_backend_catches_planted_bugs(planted_ops, emulated_ops, monkeypatch):
-    target = blobs(30, 40)
+    target, pair = blobs(30, 40), blobs(2, 5, 5)
     calls = [
         ("out of bounds", lambda: distance_transform(target)),  # an index one too high
         ("race|never written", lambda: thin(target)),  # a block's barrier removed
         ("race", lambda: function("ppl")(target.float(), target)),  # a warp's barrier removed
-        ("never written", lambda: function("cldice")(target.float(), target)),  # an initialisation removed
+        (
+            "never written",
+            lambda: function("cldice")(target.float().requires_grad_(), target),
+        ),  # an initialisation removed
+        ("race", lambda: function("gwc")(pair.float(), pair, gamma=0)),  # a fence between blocks removed
     ]
     for problem, call in calls:
         monkeypatch.setattr(native, "ops", emulated_ops)

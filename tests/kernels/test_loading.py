@@ -55,7 +55,7 @@ def test_import_elsewhere_loads_nothing_heavier_than_torch(tmp_path):
 def test_stale_kernels_are_noticed(tmp_path):
     for folder in ("geoskel_ops", "csrc"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    with (tmp_path / "csrc" / "kernels.cu").open("a") as source:
+    with (tmp_path / "csrc" / "kernels.h").open("a") as source:
         source.write("// changed\n")
     assert "built from other sources" in python("-c", "import geoskel_ops", cwd=tmp_path).stderr
 

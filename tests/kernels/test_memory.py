@@ -3,6 +3,7 @@
 import gc
 from itertools import product
 
+import emulation
 import pytest
 import torch
 from cases import HAUSDORFF, LOSSES, function
@@ -31,11 +32,12 @@ def peak_and_kept(work, device):
 
 
 SHAPES = [(1, 1, 200, 200), (1, 1, 48, 48, 48), (600, 1, 8, 8)]
-
-
-@pytest.mark.parametrize(
+each_case = pytest.mark.parametrize(
     ("loss", "shape"), [*product(LOSSES, SHAPES), *product(HAUSDORFF, [(1, 1, 4, 128, 128)])], ids=str
 )
+
+
+@each_case
 def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
     input = torch.rand(shape, device=real_device, requires_grad=True)
     target = torch.rand(shape, device=real_device) < 0.01
@@ -49,3 +51,10 @@ def test_at_most_64_bytes_a_pixel(loss, shape, real_device):
     _, growth = peak_and_kept(lambda: [step() for _ in range(3)], real_device)
     assert 4 * input.numel() <= peak <= 64 * input.numel()
     assert growth == 0
+
+
+@each_case
+@pytest.mark.usefixtures("emulating")
+def test_emulated_cuda_asks_for_no_more(loss, shape):
+    with emulation.launches(runs_kernels=False):
+        test_at_most_64_bytes_a_pixel(loss, shape, "cpu")

@@ -2,6 +2,7 @@
 
 import itertools
 
+import emulation
 import pytest
 import torch
 from cases import blobs, moved, value_and_gradient
@@ -20,7 +21,7 @@ def prediction(kind, target):
         "constant": lambda: torch.full(shape, 0.74),
         "binary": lambda: (noise > 0.99).float(),
         "ramp": lambda: columns / shape[-1],
-        # These put the expansion's errors all on one side: at the rim of the calm range, and in step with the tiles.
+        # These put the expansion's errors all on one side: at the rim of the background, and in step with the tiles.
         "rim": lambda: (noise > 0.7) * 0.53,
         "low rim": lambda: (noise > 0.8) * 0.24,
         "stripes": lambda: 0.44 + 0.12 * (columns % 16 < 3),
@@ -189,6 +190,30 @@ def test_few_targets_on_large_maps(soft_min, shape, real_device):
 def test_pyramid_on_every_backend(shape, kind, soft_min, device):
     target = few_targets(shape, 200 if soft_min == -9 else 40)
     check_second_term(device, prediction(kind, target), target, soft_min=soft_min)
+
+
+@pytest.mark.usefixtures("emulating")
+@pytest.mark.parametrize(
+    ("columns", "dtype", "soft_min", "expected"),
+    [
+        (2, torch.float32, -1, set()),
+        (3, torch.float32, -1, {"FormLocalExpansions"}),
+        (80, torch.float32, -1, {"FormLocalExpansions", "SumAtClusters"}),
+        (3, torch.float32, -40, set()),
+        (3, torch.float64, -1, set()),
+    ],
+    ids=["few targets", "multipole", "clusters", "too steep", "float64"],
+)
+def test_emulated_planner_takes_each_path(columns, dtype, soft_min, expected):
+    target = torch.zeros(16, 520, dtype=torch.bool)
+    target[:, 10 : 10 + columns] = True
+    bright = few_targets(target.shape, 30)
+    input = (0.95 * bright).to(dtype).requires_grad_()
+    with emulation.launches() as launches:
+        functional.weighted_hausdorff_loss(input, target, target | bright, soft_min=soft_min)
+    names = {"FormLocalExpansions", "SumAtClusters"}
+    busy = {name for kernels, has_stored in launches for name in kernels & names if has_stored}
+    assert busy == expected
 
 
 @pytest.mark.parametrize("corner", [-0.9, -500])

@@ -80,12 +80,11 @@ def test_distances(losses, device):
     ("dtype", "on"),
     [
         *((dtype, 1) for dtype in (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)),
-        *((dtype, 0.5) for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float8_e5m2)),
+        *((dtype, 1.5) for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float8_e5m2)),
         (torch.uint8, 255),
         (torch.uint16, 65535),
         (torch.int64, 2**40),
-        (torch.float16, 1e-7),
-        (torch.float64, 1e-200),
+        (torch.float64, 1e200),
     ],
     ids=str,
 )

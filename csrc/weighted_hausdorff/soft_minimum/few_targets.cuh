@@ -1,48 +1,39 @@
-// A map with few targets takes the plain sum, with the lanes across its pixels. Its passes meet every distance, so
+// A map with few targets takes the direct sum, with the lanes across its pixels. Its passes meet every distance, so
 // they do the first term's work too.
 #pragma once
 
 #include "weighted_hausdorff/first_term.cuh"
-#include "weighted_hausdorff/run_positions.cuh"
-#include "weighted_hausdorff/soft_minimum/exponents.cuh"
-#include "weighted_hausdorff/soft_minimum/sources.cuh"
+#include "weighted_hausdorff/soft_minimum/direct.cuh"
 
 namespace GEOSKEL_KERNELS {
 
 // Several spans at a time, whose long chains of arithmetic can overlap.
 struct SomePixels {
   static constexpr int kSpans = 4;
-  Pixels pixels[kSpans];
-  Vec3<Reals> positions[kSpans];
-  Reals nearest[kSpans], distances[kSpans];  // to the targets met so far, and to the latest
+  Several<Pixels, kSpans> pixels;
+  Several<Vec3<Reals>, kSpans> positions;
+  Several<Reals, kSpans> nearest;  // of the targets met so far
 
-  template <class Body>
-  __device__ static void each_index(Body body) {
-    GEOSKEL_UNROLL
-    for (int i = 0; i < kSpans; ++i) body(i);
+  __device__ SomePixels(const Map& map, const RunPositions& run, int first)
+      : pixels(map.read_several<kSpans>([&](int i) { return span(first + i * kLanes, map.pixels); })) {
+    unrolled<kSpans>([&](int i) { positions[i] = run.of(span(first + i * kLanes)), nearest[i] = reals(kInfinity); });
   }
 
-  __device__ SomePixels(const Map& map, const RunPositions& run, int first) {
-    each_index([&](int i) { pixels[i] = map.read(span(first + i * kLanes, map.pixels)); });
-    each_index([&](int i) { positions[i] = run.of(span(first + i * kLanes)), nearest[i] = reals(kInfinity); });
-  }
-
-  __device__ void meet(const Points& targets, int target, const Metric& metric) {
-    each_index([&](int i) {
-      distances[i] = metric.distance(positions[i], targets[target]);
-      nearest[i] = min(distances[i], nearest[i]);
-    });
+  __device__ Several<Reals, kSpans> meet(Vec3<Real> target, const Metric& metric) {
+    const auto d = metric.distances<kSpans>([&](int i) { return positions[i]; }, [&](int) { return target; });
+    unrolled<kSpans>([&](int i) { nearest[i] = min(d[i], nearest[i]); });
+    return d;
   }
 };
 
-// Calls body(map, first pixel, some pixels) along a run.
+// Calls body(first pixel, some pixels) along a run.
 template <class Body>
-__device__ inline void walk_run(const Map& any_map, Shape shape, int run, Body body) {
+__device__ inline void walk_run(const Map& map, Shape shape, int run, Body body) {
   const RunPositions positions(shape, run);
-  any_map.specialised([&](const Map& map) {
-    for (int first = run * kRun; first < min((run + 1) * kRun, map.pixels); first += SomePixels::kSpans * kLanes)
-      body(map, first, SomePixels(map, positions, first));
-  });
+  const int end = end_of_run(run, map.pixels);
+  GEOSKEL_NO_UNROLL
+  for (int first = run * kRun; first < end; first += SomePixels::kSpans * kLanes)
+    body(first, SomePixels(map, positions, first));
 }
 
 // For each map and run: kFewTargets scales, then as many sums.
@@ -55,88 +46,95 @@ struct RunSums {
 };
 
 template <class Exponent>
-void sum_runs(const Device& device, Batch batch, FirstTerm first_term, PointLists targets, Real eps, Exponent power,
-              RunSums result) {
-  launch(device, batch.maps(), batch.runs(), 2 * kFewTargets * kLanes, [=] __device__(Task task) {
+struct SumFewTargets : FirstTerm {
+  static constexpr int kRegisters = 80;
+
+  RunSums result;
+  Exponent power;
+
+  Tasks tasks() const { return {batch.runs(), kFewTargets * (kLanes + 1)}; }
+
+  __device__ void operator()(const Task& task) const {
+    using Sum = ScaledSum<Exponent>;
     const Map map = batch.map(task.map);
-    if (!first_term.is_fused(map.info)) return;
+    if (!is_fused(map.info)) return;
     const Metric metric = Metric::of(map.info, eps);
-    const Points points = targets.of(task.map);
+    const Points points = lists.of(task.map);
 
     // Each target's sum waits in the scratch between batches of pixels. A run is too short to need compensation.
-    using Sum = ScaledSum<Exponent>;
-    Real *scales = task.scratch, *totals = scales + kFewTargets * kLanes;
+    Real *totals = task.scratch, *scales = totals + kFewTargets * kLanes;
     const auto keep = [&](int target, const Sum& sum) {
-      store(scales, span(target * kLanes), sum.scale), store(totals, span(target * kLanes), sum.total.sum);
+      if (!Sum::kIsHarmonic) sync_lanes(), store_once(scales + target, first_lane(sum.scale)), sync_lanes();
+      store(totals, span(target * kLanes), sum.total.sum);
     };
     const auto kept = [&](int target) {
-      return Sum{power, load(scales, span(target * kLanes)), {load(totals, span(target * kLanes))}};
+      return Sum{power, reals(Sum::kIsHarmonic ? 1 : scales[target]), {load(totals, span(target * kLanes))}};
     };
     for (int target = 0; target < points.count; ++target) keep(target, Sum{power});
 
     InputCheck check;
     Reals mass{}, moment{};
-    walk_run(map, batch.shape(), task.index, [&](const Map&, int, SomePixels some) {
+    walk_run(map, batch.shape(), task.index, [&](int, SomePixels some) {
+      GEOSKEL_NO_UNROLL
       for (int target = 0; target < points.count; ++target) {
-        some.meet(points, target, metric);
+        const auto d = some.meet(points[target], metric);
         Sum sum = kept(target);
-        sum.template add<SomePixels::kSpans>([&](int i) {
+        sum.template add</*kSharesScale=*/true>(several<SomePixels::kSpans>([&](int i) {
           const Pixels& pixels = some.pixels[i];
-          return (pixels.counted ? pixels.rest + metric.eps : reals(Exponent::kAbsent)) + pixels.p * some.distances[i];
-        });
+          return (pixels.counted ? pixels.rest + metric.eps : reals(Sum::kAbsent)) + pixels.p * d[i];
+        }));
         keep(target, sum);
       }
-      some.each_index([&](int i) {
+      unrolled<SomePixels::kSpans>([&](int i) {
         check.see(some.pixels[i]);
         mass += some.pixels[i].p, moment += some.pixels[i].p * some.nearest[i];
       });
     });
     check.report(map);
-    first_term.store_run(task, mass, moment * map.info.diagonal());
+    store_run(task, mass, moment * map.info.diagonal);
 
     for (int target = 0; target < points.count; ++target) {
-      Sum sum = kept(target);
-      sum.lower_scale(reals(lane_min(sum.scale)));
+      const Sum sum = kept(target);
       store_once(result.scales(task.map, task.index) + target, first_lane(sum.scale));
       store_once(result.sums(task.map, task.index) + target, lane_sum(sum.total.sum));
     }
-  });
-}
-
-inline RunSums sum_runs(Workspace& work, Batch batch, FirstTerm first_term, PointLists targets, double r, Real eps) {
-  const RunSums result{work.take<Real>(batch.maps() * batch.runs() * 2 * kFewTargets), batch.runs()};
-  with_exponent(r, [&](auto power) { sum_runs(work.device, batch, first_term, targets, eps, power, result); });
-  return result;
-}
+  }
+};
 
 template <class Exponent>
-void pull_all_pixels(const Device& device, Sources sources, FirstTerm first_term, Lists<Targets> pulls,
-                     Exponent power) {
-  const Batch batch = sources.batch;
-  launch(device, batch.maps(), batch.runs(), [=] __device__(Task task) {
-    const Map map = batch.map(task.map);
-    if (!first_term.is_fused(map.info)) return;
-    const Metric metric = sources.plans[task.map];
-    const Targets targets = pulls.of(task.map);
-    const FirstTerm::Line derivative = first_term.derivatives[task.map];
-    const Real diagonal = map.info.diagonal();
+struct WriteFewTargetsGradient : FirstTerm {
+  static constexpr int kRegisters = 80;
 
-    walk_run(map, batch.shape(), task.index, [&](const Map& map, int first, SomePixels some) {
-      Reals pull[SomePixels::kSpans] = {};
+  Lists<WeightedTargets> weighted;
+  Exponent power;
+
+  Tasks tasks() const { return {batch.gradient ? batch.runs() : 0}; }
+
+  __device__ void operator()(const Task& task) const {
+    const Map map = batch.map(task.map);
+    if (!is_fused(map.info)) return;
+    const Metric metric = Metric::of(map.info, eps);
+    const WeightedTargets targets = weighted.of(task.map);
+    const Line derivative = derivatives[task.map];
+    const Real diagonal = map.info.diagonal;
+
+    walk_run(map, batch.shape(), task.index, [&](int first, SomePixels some) {
+      Several<Reals, SomePixels::kSpans> sums{};
+      GEOSKEL_NO_UNROLL
       for (int target = 0; target < targets.points.count; ++target) {
-        some.meet(targets.points, target, metric);
-        some.each_index([&](int i) {
-          pull[i] += pull_of_target(targets.scales[target], targets.weights[target], some.distances[i],
-                                    some.pixels[i].p, some.pixels[i].rest + metric.eps, power);
+        const Real scale = targets.scales[target], weight = targets.weights[target];
+        const auto d = some.meet(targets.points[target], metric);
+        unrolled<SomePixels::kSpans>([&](int i) {
+          sums[i] += descent(scale, weight, d[i], some.pixels[i].p, some.pixels[i].rest + metric.eps, power);
         });
       }
-      some.each_index([&](int i) {
-        const Reals by_p = derivative.at(some.nearest[i] * diagonal) - pull[i];
+      unrolled<SomePixels::kSpans>([&](int i) {
+        const Reals by_p = derivative.at(some.nearest[i] * diagonal) - sums[i];
         map.write_gradient(span(first + i * kLanes, map.pixels),
                            some.pixels[i].counted ? by_p * some.pixels[i].slope : reals(0));
       });
     });
-  });
-}
+  }
+};
 
 }  // namespace GEOSKEL_KERNELS

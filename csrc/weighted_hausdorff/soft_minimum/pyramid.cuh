@@ -1,72 +1,15 @@
-// The cells that stand in for far pixels. Level 0 has the tiles, and each further level has cells twice as wide. A cell
-// holds kTerms coefficients at each of its Gauss-Legendre nodes, in the order [z][x][y][term].
+// The tree of the multipole method. Level 0 has the tiles, and each further level has cells twice as wide.
 #pragma once
 
-#include "weighted_hausdorff/tiles.cuh"
-#include "weighted_hausdorff/zone.cuh"
+#include "primitives/tiles.cuh"
+#include "primitives/zone.cuh"
 
 namespace GEOSKEL_KERNELS {
-
-constexpr int kNodes = 5;  // along each axis
-constexpr int kTerms = 8;
-constexpr int kNodeLine = kNodes * kTerms, kNodePlane = kNodes * kNodeLine;
-
-// In [-1, 1], for i from 0 to 4.
-template <class V>
-__host__ __device__ inline V node_position(V i) {
-  constexpr double kInner = 0.5384693101056831, kOuter = 0.9061798459386640;
-  constexpr Real kCubic = Real((kOuter - 2 * kInner) / 6), kLinear = Real(kInner) - kCubic;
-  return (i - 2) * (kLinear + kCubic * (i - 2) * (i - 2));
-}
-
-// The Lagrange polynomials of the nodes, at a tile's pixels and at the nodes of a cell's two halves.
-struct Interpolation {
-  Real at_pixels[kNodes][kSide];
-  Real at_children[2][kNodes][kNodes];
-
-  static const Interpolation& get() {
-    static const Interpolation table;
-    return table;
-  }
-
- private:
-  Interpolation() {
-    for (int i = 0; i < kNodes; ++i) {
-      for (int x = 0; x < kSide; ++x) at_pixels[i][x] = lagrange(i, (2 * x + 1.0) / kSide - 1);
-      for (int half = 0; half < 2; ++half)
-        for (int j = 0; j < kNodes; ++j)
-          at_children[half][i][j] = lagrange(i, half - 0.5 + node_position(double(j)) / 2);
-    }
-  }
-
-  static Real lagrange(int i, double x) {
-    double product = 1;
-    for (int j = 0; j < kNodes; ++j)
-      if (j != i) product *= (x - node_position(double(j))) / (node_position(double(i)) - node_position(double(j)));
-    return Real(product);
-  }
-};
-
-// Applies a matrix along one axis: out[o][i][r] = the sum over j of weight(i, j) * in[o][j][r], for r below `inner`.
-template <class Weight>
-__device__ inline void contract(Real* out, const Real* in, int outer, int rows, int columns, int inner, Weight weight,
-                                bool accumulates = false) {
-  sync_lanes();
-  for (int o = 0; o < outer; ++o)
-    for (int i = 0; i < rows; ++i)
-      each_span(0, inner, [&](Span at) {
-        Real* to = out + (o * rows + i) * inner;
-        Reals sum = accumulates ? load(to, at) : reals(0);
-        for (int j = 0; j < columns; ++j) sum += weight(i, j) * load(in + (o * columns + j) * inner, at);
-        store(to, at, sum);
-      });
-  sync_lanes();
-}
 
 struct Cell {
   int level, z, y, x;
 
-  __device__ Real half_side() const { return Real(kSide / 2 << level); }
+  __host__ __device__ Real half_side() const { return Real(kSide / 2 << level); }
   __device__ Vec3<int> corner() const { return {z * kSide << level, y * kSide << level, x * kSide << level}; }
   __device__ Real middle(int index) const { return Real(2 * index + 1) * half_side() - Real(0.5); }
 
@@ -77,31 +20,26 @@ struct Cell {
                         {radius.z * half_side(), radius.y * half_side(), radius.x * half_side()});
   }
 
-  __device__ Cell parent() const { return {level + 1, z / 2, y / 2, x / 2}; }
-  __device__ int rank() const { return (z & 1) << 2 | (y & 1) << 1 | (x & 1); }  // among its siblings
+  __device__ Cell parent() const { return {level + 1, z >> 1, y >> 1, x >> 1}; }
   __device__ Cell child(int rank) const {
     return {level - 1, 2 * z + (rank >> 2), 2 * y + (rank >> 1 & 1), 2 * x + (rank & 1)};
   }
 };
 
+// The cells from level `bottom` to before `levels`.
 struct Pyramid {
   Shape shape;
-  int levels = 0;
-  int64_t cells = 0;  // of all levels of one map
-  Real* coefficients = nullptr;
-
-  __host__ __device__ int node_planes() const { return shape.is_deep() ? kNodes : 1; }
-  __host__ __device__ int cell_size() const { return node_planes() * kNodePlane; }
-  __host__ __device__ int children() const { return shape.is_deep() ? 8 : 4; }
+  int bottom, levels;
 
   __host__ __device__ static int along(int size, int level) { return ((size - 1) / kSide >> level) + 1; }
   __host__ __device__ int count(int level) const {
     return along(shape.depth, level) * along(shape.height, level) * along(shape.width, level);
   }
 
-  __device__ Cell numbered(int level, int index) const {
-    const int across = along(shape.width, level), down = along(shape.height, level), row = index / across;
-    return {level, row / down, row % down, index % across};
+  __host__ __device__ int cells_below(int level) const {
+    int cells = 0;
+    for (int below = bottom; below < level; ++below) cells += count(below);
+    return cells;
   }
 
   __device__ bool holds(Cell cell) const {
@@ -109,55 +47,53 @@ struct Pyramid {
            cell.x < along(shape.width, cell.level);
   }
 
-  // Among the cells of all levels, the lowest first.
-  __device__ int number(Cell cell) const {
-    int index = (cell.z * along(shape.height, cell.level) + cell.y) * along(shape.width, cell.level) + cell.x;
-    for (int level = 0; level < cell.level; ++level) index += count(level);
-    return index;
+  // Within its level.
+  __device__ int index(Cell cell) const {
+    return (cell.z * along(shape.height, cell.level) + cell.y) * along(shape.width, cell.level) + cell.x;
   }
 
-  __device__ Cell numbered(int index) const {
-    int level = 0;
-    while (index >= count(level)) index -= count(level++);
-    return numbered(level, index);
+  __device__ Cell numbered(int level, int index) const {
+    const int across = along(shape.width, level), down = along(shape.height, level), row = index / across;
+    const int plane = shape.is_deep() ? row / down : 0;
+    return {level, plane, row - plane * down, index - row * across};
   }
 
-  __device__ Real* of(int64_t map, Cell cell) const {
-    return coefficients + (map * cells + number(cell)) * cell_size();
-  }
-
-  // Covers the map with cells, splitting those that are near, from level `top` down to level `leaf`.
-  template <class IsNear, class Far, class Near>
-  __device__ void walk(int top, int leaf, IsNear is_near, Far far, Near near) const {
-    for (int root = 0; root < count(top); ++root) {
-      for (Cell cell = numbered(top, root);; cell = cell.parent().child(cell.rank() + 1)) {
-        bool is_close = false;
-        while (holds(cell) && (is_close = is_near(cell)) && cell.level > leaf) cell = cell.child(0);
-        if (holds(cell)) is_close ? near(cell) : far(cell);
-        while (cell.level < top && cell.rank() == children() - 1) cell = cell.parent();
-        if (cell.level == top) break;
+  // Covers the map with the interaction list of some points: far(cell, its number in the pyramid) for the largest
+  // cells, from level `top` down to `leaf`, whose zone holds none of them, and near(cell, number) for the other leaves.
+  // The cells are dealt out among a power of two of members.
+  template <class Far, class Near>
+  __device__ void visit(int top, int leaf, Vec3<Real> radius, const Vec3<Reals>& points, Mask active, Member member,
+                        Far far, Near near) const {
+    const auto lowest = [&](Reals at) { return lane_min(active ? at : reals(kInfinity)); };
+    const Vec3<Real> low{lowest(points.z), lowest(points.y), lowest(points.x)};
+    const Vec3<Real> high{-lowest(-points.z), -lowest(-points.y), -lowest(-points.x)};
+    const auto is_near = [&](Cell cell) { return any(active & cell.zone(radius).holds(points)); };
+    int turn = member.rank;
+    for (int level = top; level >= leaf; --level) {
+      // The children of all cells whose zone can reach the points' box.
+      const Real scale = 1 / Real(kSide << (level + 1));
+      const auto range = [&](Real low, Real high, Real radius, int size) {
+        const Real cells = Real(along(size, level));
+        const auto child = [&](Real at) { return 2 * int(min(max(at, Real(0)), cells)); };
+        if (level == top) return Several<int, 2>{0, int(cells)};
+        return Several<int, 2>{child((low + Real(0.5)) * scale - radius / 2 + Real(0.48)),
+                               min(child((high + Real(0.5)) * scale + radius / 2 + Real(0.52)), int(cells))};
+      };
+      const auto zs = range(low.z, high.z, radius.z, shape.depth), ys = range(low.y, high.y, radius.y, shape.height);
+      const auto xs = range(low.x, high.x, radius.x, shape.width);
+      const int below = cells_below(level), columns = xs[1] - xs[0], rows = ys[1] - ys[0];
+      const int cells = columns > 0 && rows > 0 ? (zs[1] - zs[0]) * rows * columns : 0;
+      for (Cell cell{level, zs[0], ys[0], xs[0] + turn}; turn < cells; turn += member.count, cell.x += member.count) {
+        while (cell.x >= xs[1])
+          if (cell.x -= columns; ++cell.y == ys[1]) cell.y = ys[0], ++cell.z;
+        if (level < top && !is_near(cell.parent())) continue;
+        if (!is_near(cell))
+          far(cell, below + index(cell));
+        else if (level == leaf)
+          near(cell, below + index(cell));
       }
+      turn -= max(cells, 0);
     }
-  }
-
-  // Where the nodes are, by their numbers along each axis.
-  template <class V>
-  __device__ Vec3<V> node(Cell cell, V z, V y, V x) const {
-    const auto place = [&](int index, V i) { return cell.middle(index) + cell.half_side() * node_position(i); };
-    return {shape.is_deep() ? place(cell.z, z) : V{}, place(cell.y, y), place(cell.x, x)};
-  }
-
-  // Adds `from`, moved between a child's nodes and its parent's, to `to`. Needs scratch for two cells.
-  __device__ void transfer(Real* to, const Real* from, Cell child, bool is_upward, bool accumulates,
-                           const Interpolation& interpolation, Real* scratch) const {
-    const auto matrix = [&](int index) {
-      const auto& half = interpolation.at_children[index & 1];
-      return [&half, is_upward](int i, int j) { return is_upward ? half[i][j] : half[j][i]; };
-    };
-    Real* between = scratch + cell_size();
-    if (shape.is_deep()) contract(scratch, from, 1, kNodes, kNodes, kNodePlane, matrix(child.z)), from = scratch;
-    contract(between, from, node_planes() * kNodes, kNodes, kNodes, kTerms, matrix(child.y));
-    contract(to, between, node_planes(), kNodes, kNodes, kNodeLine, matrix(child.x), accumulates);
   }
 };
 
