@@ -145,6 +145,10 @@ struct MaskCall {
   Array mask;
 };
 
+// Marks the pixels within `radius` city-block steps, at most 30, of each map's skeleton. `labels` are
+// core/labels.cuh's. It serves both precisions.
+void mark_skeletons(const Device&, const Layout&, const uint8_t* labels, int radius, uint8_t* marked);
+
 // Each op's .cu file defines its own, and is compiled once with Real = float and once with Real = double.
 template <class Real>
 struct Kernels {
@@ -157,6 +161,7 @@ struct Kernels {
   static void boundary_loss(const LossCall&);
   static void hausdorff_dt_loss(const LossCall&, double alpha);
   static void soft_cldice_loss(const LossCall&, int64_t iterations, double smooth_nr, double smooth_dr, double smooth);
+  static void skeleton_recall_loss(const LossCall&, int64_t radius, double smooth);
   static void loss_backward(const BackwardCall&);
 
   static void distance_transform(const MaskCall&, const Spacing&, bool is_signed, Real* distances, int64_t* indices);

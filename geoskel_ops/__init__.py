@@ -10,6 +10,7 @@ from geoskel_ops.losses.geometric_cross_entropy import GeometricCrossEntropyLoss
 from geoskel_ops.losses.geoskeleton import GeoSkeletonLoss
 from geoskel_ops.losses.hausdorff_dt import HausdorffDTLoss
 from geoskel_ops.losses.patch_point import PatchPointLoss
+from geoskel_ops.losses.skeleton_recall import SkeletonRecallLoss
 from geoskel_ops.losses.soft_cldice import SoftClDiceLoss
 from geoskel_ops.losses.weighted_hausdorff import WeightedHausdorffLoss
 from geoskel_ops.thinning import thin
@@ -20,6 +21,7 @@ __all__ = [
     "GeometricCrossEntropyLoss",
     "HausdorffDTLoss",
     "PatchPointLoss",
+    "SkeletonRecallLoss",
     "SoftClDiceLoss",
     "WeightedHausdorffLoss",
     "distance_transform",

@@ -9,16 +9,17 @@ from geoskel_ops.checks import check_maps
 
 
 def thin(mask: Tensor) -> Tensor:
-    """Thins the non-zero pixels of each map, exactly as `skimage.morphology.thin` does.
+    """Thins the non-zero pixels of each map to lines: in 2-D exactly as `skimage.morphology.thin` does.
+
+    A volume becomes curves with the same pieces, tunnels and cavities, and no object vanishes.
 
     Args:
-        mask: (H, W), (B, H, W) or (B, C, H, W), of any dtype.
+        mask: (H, W), (B, H, W), (B, C, H, W) or (B, C, D, H, W), of any dtype.
 
     Returns:
         A bool tensor of the same shape.
     """
-    if check_maps("mask", mask) != 2:
-        raise ValueError(f"thin takes 2-D maps, but mask has the shape of volumes, {tuple(mask.shape)}")
+    check_maps("mask", mask)
     source = readable(mask.detach() if native.has_kernels(mask) else mask.detach().cpu())
     thinned: Tensor = native.ops.thin.default(source)
     return thinned.to(mask.device)

@@ -7,7 +7,7 @@ from pathlib import Path
 from .inputs import Shape, read_labels
 
 WHD = ("whd", "whd_q1", "whd_q9")
-LOSSES = (*WHD, "gwc", "ppl", "geoskeleton", "boundary", "hausdorff_dt", "cldice")
+LOSSES = (*WHD, "gwc", "ppl", "geoskeleton", "boundary", "hausdorff_dt", "cldice", "recall")
 MASK_OPS = ("distance", "thin")
 WORKS = LOSSES + MASK_OPS
 
@@ -105,6 +105,11 @@ def _volumes(device: str) -> list[Case]:
     return large + _cases("volumes", LOSSES, (2, 1, 64, 64, 64), "vessels")
 
 
+def _tubes(device: str) -> list[Case]:
+    inputs = [(_maps(8, 256), "filled"), ((1, 1, 128, 128, 128), "tubes"), ((1, 1, 128, 128, 128), "filled")]
+    return [Case("tubes", work, shape, scene, target=10) for shape, scene in inputs for work in ("thin", "recall")]
+
+
 def _growth(device: str) -> list[Case]:
     return [Case("growth", "whd_q1", _maps(8, side), prediction="untrained") for side in (256, 512, 1024)]
 
@@ -145,6 +150,7 @@ def _smoke(device: str) -> list[Case]:
 SUITES: dict[str, Callable[[str], list[Case]]] = {
     "main": _main,
     "volumes": _volumes,
+    "tubes": _tubes,
     "growth": _growth,
     "large": _large,
     "awkward": _awkward,

@@ -18,7 +18,7 @@ from .measure import (
     run_once,
     watch_for_crowding,
 )
-from .peers import NAMES, peers_for
+from .peers import NAMES, OTHER_SKELETONS, peers_for
 
 OURS = "geoskel_ops"
 
@@ -66,7 +66,8 @@ def compare(case: Case, device: str, peers: Collection[str], budget: float, max_
             if not all(part is None or part.isfinite().all() for part in (outcome.value, outcome.gradient)):
                 raise FloatingPointError("its value or gradient is not finite")
             expected = expected or outcome
-            _check(result, outcome, expected, ties=case.prediction == "rounded")
+            if name not in OTHER_SKELETONS:
+                _check(result, outcome, expected, ties=case.prediction == "rounded")
             if result.status == "timed":
                 result.seconds, result.calls = median_seconds(forward, batch, budget, outcome.seconds)
                 result.crowded = device == "cpu" and crowded()

@@ -42,11 +42,11 @@ def _skeletons(shape: Shape, rng: np.random.Generator) -> np.ndarray:
     return geoskel_ops.thin(torch.from_numpy(_blobs(shape, rng))).numpy()
 
 
-def _vessels(shape: Shape, rng: np.random.Generator) -> np.ndarray:
+def _vessels(shape: Shape, rng: np.random.Generator, voxels: float = VESSEL_VOXELS) -> np.ndarray:
     """One-voxel curves that wander through each volume."""
     target = np.zeros(shape, bool)
     sides = np.array(shape[2:])
-    wanted = max(1, round(VESSEL_VOXELS * sides.prod() / 128**3))
+    wanted = max(1, round(voxels * sides.prod() / 128**3))
     for volume in target.reshape(-1, *sides):
         while (missing := wanted - volume.sum()) > 0:
             heading = ndimage.gaussian_filter1d(rng.standard_normal((sides.max(), 3)), 10, axis=0)
@@ -54,6 +54,14 @@ def _vessels(shape: Shape, rng: np.random.Generator) -> np.ndarray:
             curve = (rng.random(3) * sides + steps.cumsum(0)).astype(int) % sides
             volume[tuple(curve[:missing].T)] = True
     return target
+
+
+def _tubes(shape: Shape, rng: np.random.Generator) -> np.ndarray:
+    """Vessels of radius 1 to 4, which fill about 3% of each volume."""
+    around = [
+        geoskel_ops.distance_transform(torch.from_numpy(_vessels(shape, rng, 3600 / r**2))) <= r for r in range(1, 5)
+    ]
+    return torch.stack(around).any(0).numpy()
 
 
 def _far_point(shape: Shape, rng: np.random.Generator) -> np.ndarray:
@@ -71,6 +79,7 @@ SCENES: dict[str, Callable[[Shape, np.random.Generator], np.ndarray]] = {
     "channels_last": _skeletons,
     "filled": _blobs,
     "vessels": _vessels,
+    "tubes": _tubes,
     "far_point": _far_point,
     "diagonal": _diagonal,
 }

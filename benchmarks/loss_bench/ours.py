@@ -26,6 +26,7 @@ _LOSSES: dict[str, tuple[type[nn.Module], Callable[..., Tensor], dict[str, Any]]
     "boundary": (geoskel_ops.BoundaryLoss, functional.boundary_loss, {}),
     "hausdorff_dt": (geoskel_ops.HausdorffDTLoss, functional.hausdorff_dt_loss, {}),
     "cldice": (geoskel_ops.SoftClDiceLoss, functional.soft_cldice_loss, CLDICE),
+    "recall": (geoskel_ops.SkeletonRecallLoss, functional.skeleton_recall_loss, {"include_background": True}),
 }
 
 

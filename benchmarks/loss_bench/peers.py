@@ -17,7 +17,9 @@ from .peer_transforms import GPU_ONLY, TRANSFORMS, fastest_transform, map_by_map
 
 Prepare = Callable[[Batch], Forward]
 
-NAMES = ("eager", "torch.compile", "KeOps", "MONAI", "scikit-image", *TRANSFORMS)
+# These thin by other rules, and so are timed without being compared.
+OTHER_SKELETONS = {"skeletonize": "skimage.morphology", "exacta-skeletonize": "exacta.functional.topology"}
+NAMES = ("eager", "torch.compile", "KeOps", "MONAI", "scikit-image", *OTHER_SKELETONS, *TRANSFORMS)
 
 
 def _maybe_compile(function: Callable[..., Tensor], compiled: bool) -> Callable[..., Tensor]:
@@ -107,7 +109,24 @@ def _transform(name: str, batch: Batch) -> Forward:
 
 
 def _thin(batch: Batch) -> Forward:
+    if batch.target.ndim == 5:
+        raise UnavailableError("it takes no volumes")
     return map_by_map(require("skimage.morphology").thin, batch.target)
+
+
+def _skeletonize(module: str, batch: Batch) -> Forward:
+    return map_by_map(require(module).skeletonize, batch.target)
+
+
+def _recall(module: str, batch: Batch) -> Forward:
+    skeletonize = require(module).skeletonize
+    tubes = map_by_map(lambda on: ndimage.binary_dilation(skeletonize(on), iterations=2) & on, batch.target)
+
+    def forward() -> Tensor:
+        tube = tubes().flatten(2)
+        return 1 - (((batch.prediction.flatten(2) * tube).sum(2) + 1e-5) / (tube.sum(2) + 1e-5)).mean()
+
+    return forward
 
 
 def _by_hand(prepare: Callable[..., Forward]) -> dict[str, Prepare]:
@@ -144,6 +163,8 @@ def peers_for(work: str, device: str, max_pairs: float) -> dict[str, Prepare]:
             "MONAI": partial(_monai_cldice, compiled=False),
             "torch.compile": partial(_monai_cldice, compiled=True),
         },
-        "thin": {"scikit-image": _thin},
+        "recall": {name: partial(_recall, module) for name, module in OTHER_SKELETONS.items()},
+        "thin": {"scikit-image": _thin}
+        | {name: partial(_skeletonize, module) for name, module in OTHER_SKELETONS.items()},
     }
     return others[work]

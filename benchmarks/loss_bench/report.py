@@ -26,6 +26,7 @@ _TITLES = {
     "boundary": "Boundary",
     "hausdorff_dt": "HausdorffDT",
     "cldice": "Soft clDice",
+    "recall": "Skeleton Recall",
     "distance": "Distance transform",
     "thin": "Thinning",
 }

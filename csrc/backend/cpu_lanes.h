@@ -193,6 +193,7 @@ inline void atomic_add(int64_t* at, int64_t value) { __atomic_fetch_add(at, valu
 inline int atomic_or(int* at, int value) { return __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
 
 // For a value that other tasks may be storing too.
+inline int atomic_load(const int* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
 inline void atomic_store(int* at, int value) { __atomic_store_n(at, value, __ATOMIC_RELAXED); }
 
 }  // namespace GEOSKEL_KERNELS

@@ -215,6 +215,13 @@ __device__ inline void atomic_add(int64_t* at, int64_t value) {
 }
 __device__ inline int atomic_or(int* at, int value) { return atomicOr(at, value); }
 __device__ inline void atomic_store(int* at, int value) { atomicExch(at, value); }
+__device__ inline int atomic_load(const int* at) {
+#ifdef __CUDA_ARCH__
+  return *static_cast<const volatile int*>(at);
+#else
+  return atomicOr(const_cast<int*>(at), 0);  // which the emulator can tell from a race
+#endif
+}
 
 // ---- Elementary functions
 

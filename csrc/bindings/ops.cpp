@@ -148,7 +148,6 @@ std::tuple<Tensor, Tensor> distance_transform(Tensor mask, MaybeTensor spacings,
 }
 
 Tensor thin(Tensor mask) {
-  STD_TORCH_CHECK(mask.dim() < 5, "expected 2-D maps");
   Session session(mask, mask.numel());
   const Tensor thinned = session.create(sizes_of(mask), aoti_torch_dtype_bool());
   Kernels<float>::thin({session.device, layout_of(sizes_of(mask)), session.read(mask)},
@@ -172,6 +171,7 @@ void each_op(Add add) {
   GEOSKEL_LOSS(boundary_loss, "");
   GEOSKEL_LOSS(hausdorff_dt_loss, ", float alpha");
   GEOSKEL_LOSS(soft_cldice_loss, ", int iterations, float smooth_nr, float smooth_dr, float smooth");
+  GEOSKEL_LOSS(skeleton_recall_loss, ", int radius, float smooth");
 
   add("loss_backward", "Tensor upstream, Tensor gradient, Tensor input, int activation, bool include_background",
       "Tensor", TORCH_BOX(&loss_backward));

@@ -9,6 +9,7 @@ from geoskel_ops.reference.geoskeleton import (
     weighted_hausdorff_loss,
     weighted_hausdorff_terms,
 )
+from geoskel_ops.reference.skeletons import skeleton_recall_loss, thin
 
 __all__ = [
     "boundary_loss",
@@ -17,7 +18,9 @@ __all__ = [
     "geoskeleton_loss",
     "hausdorff_dt_loss",
     "patch_point_loss",
+    "skeleton_recall_loss",
     "soft_cldice_loss",
+    "thin",
     "weighted_hausdorff_loss",
     "weighted_hausdorff_terms",
 ]

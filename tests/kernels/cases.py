@@ -20,8 +20,9 @@ LOSSES = {
     "boundary": ("boundary_loss", {}),
     "hausdorff-dt": ("hausdorff_dt_loss", {}),
     "cldice": ("soft_cldice_loss", {"iter_": 2}),
+    "recall": ("skeleton_recall_loss", {"radius": 1, "include_background": True}),
 }
-WITH_DISTANCES = [name for name in LOSSES if name not in ("ppl", "cldice")]
+WITH_DISTANCES = [name for name in LOSSES if name not in ("ppl", "cldice", "recall")]
 HAUSDORFF = [name for name in LOSSES if name.startswith("whd")]
 
 each_loss = pytest.mark.parametrize("loss", LOSSES)

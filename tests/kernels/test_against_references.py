@@ -168,6 +168,8 @@ def test_ties_go_to_the_stated_pixel(loss, device):
         ("geoskeleton", {"whd": 0, "gamma": 0}),
         ("geoskeleton", {"whd": 0, "ppl": 0, "gwc": 0}),
         ("hausdorff-dt", {"alpha": 1.3}),
+        ("recall", {"radius": 0}),
+        ("recall", {"radius": 30, "smooth": 2.0}),
         ("cldice", {"iter_": 0}),
         ("cldice", {"iter_": 7, "smooth_nr": 0, "smooth_dr": 0.1, "smooth": 0.2}),
     ],

@@ -117,7 +117,7 @@ def test_finite_with_huge_logits(loss, activation, device):
     assert all(result.isfinite().all() for result in results)
 
 
-@each_loss
+@pytest.mark.parametrize("loss", [name for name in LOSSES if name != "recall"])
 def test_an_empty_target_punishes_false_positives(loss, device):
     empty = torch.zeros(6, 9, device=device)
     value, gradient = value_and_gradient(function(loss), empty + 0.97, empty)
@@ -232,6 +232,8 @@ def test_bad_arguments_are_named(arguments, message):
         ("GeoSkeletonLoss", "geoskeleton", "ppl", -1),
         ("BoundaryLoss", "boundary", "reduction", "all"),
         ("HausdorffDTLoss", "hausdorff-dt", "alpha", math.inf),
+        ("SkeletonRecallLoss", "recall", "radius", 31),
+        ("SkeletonRecallLoss", "recall", "smooth", -1),
         ("SoftClDiceLoss", "cldice", "iter_", -1),
         ("SoftClDiceLoss", "cldice", "smooth_dr", 0),
     ],

@@ -11,7 +11,7 @@ from geoskel_ops import distance_transform, native, thin
 # file, what it says, what is planted instead
 BUGS = [
     ("distance_transform/columns.cuh", "first + i < bits ?", "first + i <= bits ?"),
-    ("thin/thin.cu", "halfway, false);\n      sync_team(task);", "halfway, false);"),
+    ("thin/planes.cuh", "halfway, false);\n    sync_team(task);", "halfway, false);"),
     ("patch_point/patch_point.cu", "check.report(map);\n    sync_lanes();", "check.report(map);"),
     ("soft_cldice/soft_cldice.cu", "if (ticks) store(", "if (false) store("),
     ("backend/cuda_lanes.cuh", "if (is_last) __threadfence(), *counter = 0;", "if (is_last) atomicExch(counter, 0);"),

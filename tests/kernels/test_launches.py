@@ -19,6 +19,7 @@ BUDGETS = {
     "boundary": (5, 5, 6),
     "hausdorff-dt": (8, 8, 10),
     "cldice": (7, 7, 11),
+    "recall": (8, 12, 56),
 }
 SHAPES = [(2, 2, 256, 256), (1, 1, 1024, 1024), (1, 1, 128, 128, 128)]
 
@@ -57,7 +58,7 @@ def test_emulated_point_lists(loss, budgets):
 
 @pytest.mark.parametrize(
     ("op", "shape", "budget"),
-    [*zip([distance_transform] * 3, SHAPES, (3, 3, 4), strict=True), (thin, SHAPES[0], 4), (thin, SHAPES[1], 8)],
+    [*zip([distance_transform] * 3, SHAPES, (3, 3, 4), strict=True), *zip([thin] * 3, SHAPES, (4, 8, 52), strict=True)],
 )
 def test_emulated_mask_ops(op, shape, budget):
     with emulation.launches(runs_kernels=False) as launches:

@@ -4,7 +4,7 @@ import torch
 from cases import blobs
 from skimage import morphology
 
-from geoskel_ops import thin
+from geoskel_ops import reference, thin
 
 
 def check_against_skimage(masks, device):
@@ -18,6 +18,19 @@ def test_equals_skimage(sides, device):
     check_against_skimage(torch.stack(masks), device)
 
 
+def test_a_tall_map_that_outlasts_the_sweeps(device):
+    masks = torch.zeros(2, 260, 104, dtype=torch.bool)
+    masks[0, 5:130], masks[1, 200:240, 60:] = True, blobs(40, 44, share=0.7)
+    check_against_skimage(masks, device)
+
+
+def test_the_reference_equals_skimage():
+    masks = torch.stack([blobs(31, 40, share=0.6), torch.rand(31, 40) < 0.7])
+    assert torch.equal(
+        reference.thin(masks), torch.from_numpy(np.stack([morphology.thin(each) for each in masks.numpy()]))
+    )
+
+
 def test_every_neighbourhood(real_device):
     bits = torch.arange(512)[:, None] >> torch.arange(9) & 1
     check_against_skimage(bits.view(-1, 3, 3).bool(), real_device)
@@ -26,8 +39,3 @@ def test_every_neighbourhood(real_device):
 def test_takes_any_dtype_and_strides(device):
     masks = blobs(2, 3, 20, 25, share=0.5).to(device).transpose(2, 3)
     assert torch.equal(thin(masks * -0.5), thin(masks.contiguous().flatten(0, 1)).view(masks.shape))
-
-
-def test_refuses_volumes():
-    with pytest.raises(ValueError, match="2-D maps"):
-        thin(torch.zeros(1, 1, 3, 3, 3))

@@ -360,7 +360,7 @@ class CallRecorder(torch.utils._python_dispatch.TorchDispatchMode):
 def test_opcheck(real_device):
     input, target = pair(real_device, 2, 2, 5, 6)
     with CallRecorder() as recorder:
-        for loss in ("whd", "ppl", "gwc", "geoskeleton", "boundary", "hausdorff-dt", "cldice"):
+        for loss in ("whd", "ppl", "gwc", "geoskeleton", "boundary", "hausdorff-dt", "cldice", "recall"):
             function(loss)(input.requires_grad_(), target, target)
         value_and_gradient(function("whd"), input, [torch.ones(3, 2, device=real_device)] * 4)
         value_and_gradient(

@@ -98,3 +98,17 @@ def test_a_moved_line_costs_more(losses, device, name):
     line = picture((24, 12), 3).to(device)
     values = [getattr(losses, name)(line.roll(shift, 0), line).item() for shift in (0, 2, 16)]
     assert values[0] < values[1] < values[2]
+
+
+def test_skeleton_recall_thins_each_class_alone(losses, device):
+    classes, p = torch.zeros(1, 12, 22, dtype=torch.long), torch.zeros(1, 3, 12, 22)
+    classes[0, 1:4, 1:21], classes[0, 4:11, 1:21], p[0, 1, 1:4, 1:11] = 1, 2, 0.8
+    values = losses.skeleton_recall_loss(p.to(device), classes.to(device), reduction="none")
+    assert values[0].tolist() == pytest.approx([0.6, 1], rel=1e-5)
+    assert [int(losses.thin(classes.to(device) == each).sum()) for each in (1, 2)] == [18, 14]
+
+
+def test_skeleton_recall_scores_a_single_channel_and_an_empty_target(losses, device):
+    target = torch.stack([picture((5, 5), (2, 2)), picture((5, 5))])[:, None].to(device)
+    values = losses.skeleton_recall_loss(torch.full_like(target, 0.25), target, smooth=0, reduction="none")
+    assert values.tolist() == [[0.75], [0]]
