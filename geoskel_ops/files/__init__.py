@@ -7,6 +7,7 @@ from geoskel_ops.files.labels import Label, read_annotations, read_label, read_m
 from geoskel_ops.files.listing import SUFFIXES, find_files, list_files
 from geoskel_ops.files.pairing import find_pairs, pair_with_labels
 from geoskel_ops.files.predictions import Prediction, read_map, read_prediction
+from geoskel_ops.files.segmentations import read_segmentation
 
 __all__ = [
     "SUFFIXES",
@@ -24,4 +25,5 @@ __all__ = [
     "read_map",
     "read_mask",
     "read_prediction",
+    "read_segmentation",
 ]

@@ -51,19 +51,22 @@ def choose_variable(kind: str, given: str | None, sizes: dict[str, int]) -> str:
     return only_variable(sizes, f"name one with --{kind}-variable", wanted or None)
 
 
-def one_map(raster: Raster) -> np.ndarray:
-    """The values, without the axes of size 1 that a network or a volume's format leaves around a map."""
-    values, axes = raster.values, 2 + raster.colour + raster.annotators
-    while values.ndim > axes and 1 in values.shape:
-        values = values.squeeze(values.shape.index(1))
-    if values.ndim > axes:
+def squeezed(raster: Raster, axes: int = 2, most_axes: int = 2) -> Raster:
+    """Without the axes of size 1, beyond `axes`, that a network or a volume's format leaves around a map."""
+    values, spacing, others = raster.values, raster.spacing, raster.colour + raster.annotators
+    while values.ndim > axes + others and 1 in values.shape:
+        # NIfTI's spare axes come last.
+        axis = values.ndim - 1 if spacing and values.shape[-1] == 1 else values.shape.index(1)
+        values, spacing = values.squeeze(axis), spacing and spacing[:axis] + spacing[axis + 1 :]
+    if values.ndim > most_axes + others:
         raise ValueError(f"holds several frames or channels, of shape {raster.values.shape}; save each map by itself")
-    return values
+    return raster._replace(values=values, spacing=spacing)
 
 
-def as_stored(raster: Raster) -> Raster:
+def as_stored(raster: Raster, axes: int = 2, most_axes: int = 2) -> Raster:
     """A mask is its stored numbers, however it asks to be shown."""
-    values = ~one_map(raster) if raster.white_is_zero else one_map(raster)
+    raster = squeezed(raster, axes, most_axes)
+    values = ~raster.values if raster.white_is_zero else raster.values
     return raster._replace(values=values.astype(np.uint8) if values.dtype == bool else values, white_is_zero=False)
 
 

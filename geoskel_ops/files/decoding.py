@@ -24,6 +24,7 @@ class Raster(NamedTuple):
     indices: np.ndarray | None = None  # Into the palette that `values` were looked up in.
     white_is_zero: bool = False  # The file asks to be shown inverted, as tifffile's and ImageJ's masks do.
     spacing: tuple[float, ...] | None = None  # Along each axis but colour's, in the file's own unit.
+    orientation: str | None = None  # Where a scan's axes point, as in "RAS".
 
 
 # Picks one of a .mat file's arrays, from their names and sizes.
@@ -76,7 +77,10 @@ def _decode_nifti(path: Path) -> Raster:
     import nibabel  # Slow to import, and few commands need it.
 
     image: Any = nibabel.load(path, mmap=False)
-    return Raster(np.asarray(image.dataobj), spacing=tuple(map(float, image.header.get_zooms())))
+    is_placed = image.header["sform_code"] or image.header["qform_code"]
+    orientation = "".join(code or "?" for code in nibabel.aff2axcodes(image.affine)) if is_placed else None
+    spacing = tuple(map(float, image.header.get_zooms()))
+    return Raster(np.asarray(image.dataobj), spacing=spacing, orientation=orientation)
 
 
 def _decode_tiff(path: Path) -> Raster:

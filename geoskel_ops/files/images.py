@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoskel_ops.files.conventions import BRIGHT, DEFAULTS, Conventions, one_map
+from geoskel_ops.files.conventions import BRIGHT, DEFAULTS, Conventions, squeezed
 from geoskel_ops.files.decoding import decode, naming
 from geoskel_ops.files.listing import PathLike
 from geoskel_ops.grey_levels import to_eight_bits
@@ -20,7 +20,7 @@ def read_levels(path: PathLike) -> np.ndarray:
         values = raster.values
         if values.ndim == 3 and 3 in (len(values), values.shape[2]):  # An array does not say where its channels are.
             return values if values.shape[2] == 3 else np.moveaxis(values, 0, 2)
-        return one_map(raster)
+        return squeezed(raster).values
 
 
 def to_network_input(path: PathLike, levels: np.ndarray, conventions: Conventions, *, shape: bool) -> np.ndarray:

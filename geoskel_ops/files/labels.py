@@ -41,11 +41,11 @@ def read_label(path: PathLike, conventions: Conventions = DEFAULTS) -> Label:
     raster = decode(path, partial(choose_variable, "label", conventions.label_variable))
     with naming(path):
         raster = as_stored(raster)
-        values, void = raster.values, _find_void(raster, conventions.void)
+        values, void = raster.values, find_void(raster, conventions.void)
         if "labels" in conventions.invert:
             known = values if void is None or void.all() else values[~void]
             values = known.reshape(-1, 3 if raster.colour else 1).max(axis=0) - values
-        levels = _label_levels(raster._replace(values=values))
+        levels = label_levels(raster._replace(values=values))
         marked = _marked(levels if void is None else np.where(void, 0, levels))
         if np.count_nonzero(marked) > BRIGHT * marked.size and (values != values[0, 0]).any():
             conventions.refuse_bright("labels")
@@ -54,7 +54,7 @@ def read_label(path: PathLike, conventions: Conventions = DEFAULTS) -> Label:
         return Label(marked.reshape(size), void, raster.lossy and not marked.any())
 
 
-def _find_void(raster: Raster, void: int | None) -> np.ndarray | None:
+def find_void(raster: Raster, void: int | None) -> np.ndarray | None:
     numbers = grey_of(raster)
     # A palette's indices are the classes, unless it only packs a few grey levels, as a GIF's does.
     if raster.indices is not None and (raster.indices.max() == 255 or (raster.values != numbers[..., None]).any()):
@@ -71,7 +71,7 @@ def _find_void(raster: Raster, void: int | None) -> np.ndarray | None:
     return None
 
 
-def _label_levels(raster: Raster) -> np.ndarray:
+def label_levels(raster: Raster) -> np.ndarray:
     grey = grey_of(raster)
     # Colours decide, since a palette may list white first, unless they set nothing apart on black.
     if raster.indices is not None and not grey.min() == 0 < grey.max():

@@ -1,16 +1,19 @@
-"""Scores for skeletons and edges, as the field's benchmarks define them. See docs/evaluation.md."""
+"""Scores for skeletons, edges and segmentations, as the field's benchmarks define them. See docs/evaluation.md."""
 
 from geoskel_ops.metrics.distances import average_hausdorff_distance, hausdorff_distance
 from geoskel_ops.metrics.overlap import f1_score, m_ccorr
 from geoskel_ops.metrics.protocols import PROTOCOLS, evaluate
+from geoskel_ops.metrics.segmentation import betti_numbers, segmentation_scores
 from geoskel_ops.metrics.suppression import suppress_non_maxima
 
 __all__ = [
     "PROTOCOLS",
     "average_hausdorff_distance",
+    "betti_numbers",
     "evaluate",
     "f1_score",
     "hausdorff_distance",
     "m_ccorr",
+    "segmentation_scores",
     "suppress_non_maxima",
 ]

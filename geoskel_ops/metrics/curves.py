@@ -42,6 +42,14 @@ def summarise_counts(images: Sequence[Counts], thresholds: np.ndarray) -> dict[s
     }
 
 
+def summarise_image(image: Counts, thresholds: np.ndarray) -> dict[str, float]:
+    """At the image's best threshold, which OIS uses."""
+    precision, recall = image.precision_recall()
+    f = _f_measure(precision, recall)
+    columns = {"best_f": f, "precision": precision, "recall": recall, "threshold": thresholds.round(12)}
+    return {name: float(column[f.argmax()]) for name, column in columns.items()}
+
+
 def _f_measure(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
     return 2 * precision * recall / np.maximum(precision + recall, np.finfo(np.float64).tiny)
 

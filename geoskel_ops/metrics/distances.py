@@ -1,20 +1,17 @@
 """Hausdorff distances between the marked pixels of two maps or volumes."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from scipy import ndimage, spatial
 
-from geoskel_ops import distance_transform
-from geoskel_ops.metrics.inputs import Map, bounding_box, has_volume_shape, to_masks
+from geoskel_ops.metrics.inputs import Map, bounding_box, framed, has_volume_shape, to_masks
+from geoskel_ops.metrics.nearest import distances_between
 from geoskel_ops.spacing import Spacing, spacing_as_numbers
 
-# With fewer marked pixels than one in this many, k-d trees are faster than the distance transform.
-_SPARSE = 200
-# A search within this many pixels is always short. Further off, as inside a ring, it may visit every point.
-_NEAR = 100
+# Distances and files' spacings are float32, whose rounding must not carry a distance past a tolerance that equals it.
+_ROUNDING = 1e-6
 
 
 class NearestDistances(NamedTuple):
@@ -26,10 +23,17 @@ class NearestDistances(NamedTuple):
     def hausdorff(self, percentile: float | None = None) -> float:
         if percentile is None or math.isinf(self.from_truth[0]):
             return float(max(side.max() for side in self))
-        return float(max(np.percentile(side, percentile) for side in self))
+        return float(max(_percentile(side, percentile) for side in self))
 
     def average_hausdorff(self) -> float:
         return float(sum(side.mean() for side in self))
+
+    def pooled_mean(self) -> float:
+        return float(sum(side.sum() for side in self) / sum(map(len, self)))
+
+    def share_within(self, tolerance: float) -> float:
+        within = sum(np.count_nonzero(side <= tolerance * (1 + _ROUNDING)) for side in self)
+        return float(within / sum(map(len, self)))
 
 
 def hausdorff_distance(
@@ -60,50 +64,47 @@ def average_hausdorff_distance(prediction: Map, truth: Map, spacing: Spacing = N
 
 
 def nearest_distances(prediction: Map, truth: Map, spacing: Spacing = None, surface: bool = False) -> NearestDistances:
+    is_volume = np.shape(spacing_as_numbers(spacing))[-1:] == (3,) or has_volume_shape(prediction, truth)
+    predicted, true = to_masks(prediction, truth, 3, is_volume)
+    return measure_masks(predicted, true, steps_of(spacing, true.ndim)[0], surface)
+
+
+def steps_of(spacing: Spacing, axes: int, samples: int = 1) -> list[list[float]]:
+    """A row for each sample."""
     given = np.array(1.0 if spacing is None else spacing_as_numbers(spacing), np.float64)
-    is_volume = given.shape[-1:] == (3,) or has_volume_shape(prediction, truth)
-    masks = to_masks(prediction, truth, 3, is_volume)
-    steps = _steps(given, masks[0].ndim)
-    occupied = [mask.any() for mask in masks]
+    if given.shape not in ((), (axes,), (samples, axes)):
+        raise ValueError(
+            f"spacing must have one value for each of the {axes} axes, or a row of those for each sample, "
+            f"but is {given.tolist()}"
+        )
+    return np.full((samples, axes), given).tolist()
+
+
+def measure_masks(predicted: np.ndarray, true: np.ndarray, steps: Sequence[float], surface: bool) -> NearestDistances:
+    occupied = predicted.any(), true.any()
     if not all(occupied):
         distance = np.array([math.inf if any(occupied) else 0.0])
         return NearestDistances(distance, distance)
-    box = bounding_box(masks[0] | masks[1])
-    predicted, true = (_outline(mask[box]) if surface else mask[box] for mask in masks)
-    is_sparse = (np.count_nonzero(predicted) + np.count_nonzero(true)) * _SPARSE < true.size
-    searched = _search_trees(predicted, true, steps) if is_sparse else None
-    return searched or _read_transforms(predicted, true, steps)
+    box = bounding_box(predicted | true)
+    predicted, true = (_outline(mask[box]) if surface else mask[box].copy() for mask in (predicted, true))
+    return NearestDistances(distances_between(predicted, true, steps), distances_between(true, predicted, steps))
 
 
-def _steps(spacing: np.ndarray, axes: int) -> list[float]:
-    if spacing.ndim == 0:
-        return [spacing.item()] * axes
-    if spacing.shape not in ((axes,), (1, axes)):
-        raise ValueError(f"spacing must have one value for each of the {axes} axes, but is {spacing.tolist()}")
-    return spacing.ravel().tolist()
+def _percentile(values: np.ndarray, percentile: float) -> float:
+    """As np.percentile, whose overhead outlasts a small map's distance transform."""
+    rank, fraction = divmod((len(values) - 1) * percentile / 100, 1)
+    highest = np.partition(values, int(rank))[int(rank) :]
+    return highest[0] + fraction * (highest[1:].min() - highest[0]) if fraction else highest[0]
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
-    return mask & ~ndimage.binary_erosion(mask)
-
-
-def _search_trees(predicted: np.ndarray, true: np.ndarray, steps: list[float]) -> NearestDistances | None:
-    """None if so many pixels lie far from the other mask that the search could outlast the transform."""
-    # np.argwhere takes ten times as long.
-    points = [np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape)) * steps for mask in (predicted, true)]
-    sides = []
-    for sources, targets in (points, points[::-1]):
-        tree = spatial.KDTree(targets)
-        distances = tree.query(sources, distance_upper_bound=_NEAR * min(steps))[0]
-        far = np.isinf(distances)
-        if np.count_nonzero(far) * len(targets) > true.size:
-            return None
-        distances[far] = tree.query(sources[far])[0]
-        sides.append(distances)
-    return NearestDistances(*sides)
-
-
-def _read_transforms(predicted: np.ndarray, true: np.ndarray, steps: list[float]) -> NearestDistances:
-    masks = torch.from_numpy(np.array([[predicted, true]]).view(np.uint8))
-    to_prediction, to_truth = distance_transform(masks, spacing=steps).numpy()[0]
-    return NearestDistances(to_truth[predicted].astype(np.float64), to_prediction[true].astype(np.float64))
+    """The pixels that share a side with the background or the frame."""
+    outline = framed(mask)
+    pixels, margin = outline.ravel(), outline.strides[0]
+    inner = pixels[margin:-margin]
+    eroded = inner.copy()
+    for stride in outline.strides:
+        for start in (margin - stride, margin + stride):
+            eroded &= pixels[start : start + len(inner)]
+    inner ^= eroded
+    return outline[(slice(1, -1),) * mask.ndim].copy()

@@ -12,7 +12,10 @@ MAX_SHIFT = 50
 
 def f1_score(prediction: Map, truth: Map) -> float:
     """F1 of the exact pixel overlap, of one map or one (1, 1, D, H, W) volume. Two empty maps score 1."""
-    predicted, true = to_masks(prediction, truth, is_volume=has_volume_shape(prediction, truth))
+    return dice(*to_masks(prediction, truth, is_volume=has_volume_shape(prediction, truth)))
+
+
+def dice(predicted: np.ndarray, true: np.ndarray) -> float:
     marked = np.count_nonzero(predicted) + np.count_nonzero(true)
     return float(2 * np.count_nonzero(predicted & true) / marked) if marked else 1.0
 

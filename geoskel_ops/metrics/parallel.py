@@ -29,7 +29,7 @@ def score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Sco
     """The scores, in order. Unlike `Executor.map`, it holds only a few pairs at a time."""
 
     def score_pair(index: int, prediction: np.ndarray, truth: np.ndarray) -> Score:
-        with _numbering(index):
+        with numbering(index):
             return score(prediction, truth)
 
     workers = torch.get_num_threads()
@@ -39,7 +39,7 @@ def score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Sco
     try:
         for index, (prediction, truth) in enumerate(pairs):
             # Copied, because a generator may refill its buffer while a thread reads it.
-            with _numbering(index):
+            with numbering(index):
                 pair = to_array(prediction, "prediction").copy(), to_array(truth, "truth", max_axes=3).copy()
             pending.append(pool.submit(score_pair, index, *pair))
             # Large maps get fewer threads, so that memory stays near that of one map at the limit.
@@ -61,7 +61,7 @@ def _run_kernels_serially() -> None:
 
 
 @contextmanager
-def _numbering(index: int) -> Iterator[None]:
+def numbering(index: int) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
