@@ -82,7 +82,7 @@ struct PackRows : BitMaps {
         if (!kIsGpu && word * kWordPixels + 32 <= width) {
           bits[0] = bytes_equal_to(own + word * kWordPixels, on);
         } else {
-          for (int x = 0; x < kWordPixels && word * kWordPixels + x < width; x += kLanes) {
+          for (int x = 0, left = min(width - word * kWordPixels, kWordPixels); x < left; x += kLanes) {
             const auto some =
                 several<kCount>([&](int i) { return load<Int>(own, span((word + i) * kWordPixels + x, width)); });
             unrolled<kCount>([&](int i) { bits[i] |= ballot(some[i] == on) << x; });
@@ -129,16 +129,17 @@ struct UnpackRows : BitMaps {
 
   __device__ void operator()(const Task& task) const {
     constexpr int kCount = kInFlight<kTaskWords>;
+    const int* in = words(task.map, from);
     each_row(task, [&](int row, int pixel, int first, int end) {
       if (pixel < 0) return;
       uint8_t* own = bytes + task.map * shape.pixels() + pixel;
-      for (int word = first; word < end; word += kCount) {
-        const auto bits = several<kCount>([&](int i) { return words(task.map, from)[row + min(word + i, end - 1)]; });
+      for (int word = first; word < min(end, grid.pitch - 1); word += kCount) {
+        const auto bits = several<kCount>([&](int i) { return in[row + min(word + i, end - 1)]; });
         unrolled<kCount>([&](int i) {
           // The CPU writes whole spans, which the next word then overlaps.
           const int left = (word + i) * kWordPixels, right = min(left + (kIsGpu ? kWordPixels : 32), shape.width);
           if (!kIsGpu && !bits[i] && right == left + 32) return void(memset(own + left, 0, 32));
-          each_span(left, right, [&](Span at) { store(own, at, ints(bits[i]) >> (at.index() - left) & 1); });
+          each_span_quickly(left, right, [&](Span at) { store(own, at, ints(bits[i]) >> (at.index() - left) & 1); });
         });
       }
     });

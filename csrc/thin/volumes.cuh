@@ -88,6 +88,33 @@ class Peeling {
     store_packed(reinterpret_cast<Real*>(to), chosen, bit_cast<Reals>(value));
   }
 
+  // Counts up to two, for each bit.
+  struct Tally {
+    Ints one{}, two{};
+    __device__ void add(Ints ones, Ints twos = Ints{}) { two |= twos | (one & ones), one |= ones; }
+  };
+
+  // Those of `voxels` that have two or more neighbours.
+  __device__ Ints without_ends(Span at, Ints own, Ints voxels) const {
+    const auto across_rows = [&](int word, bool with_own_row) {
+      Tally tally;
+      unrolled<9>([&](int i) {
+        if (i != 4 || with_own_row)
+          tally.add(load<Int>(words_ + word + (i / 3 - 1) * grid_.plane() + (i % 3 - 1) * grid_.pitch, at));
+      });
+      return tally;
+    };
+    Tally all = across_rows(0, false), beside = all;
+    beside.add(own);
+    all.add(beside.one << 1, beside.two << 1), all.add(beside.one >> 1, beside.two >> 1);
+    constexpr int kLast = kWordPixels - 1;
+    if (any((voxels & ~all.two & (1 | 1 << kLast)) != 0)) {
+      const Tally west = across_rows(-1, true), east = across_rows(1, true);
+      all.add(west.one >> kLast, west.two >> kLast), all.add((east.one & 1) << kLast, (east.two & 1) << kLast);
+    }
+    return voxels & all.two;
+  }
+
   // Lists this member's words with their marks, and in the top bits the parities of z and y. Returns how many.
   __device__ int mark(int direction) const {
     const int pitch = grid_.pitch, plane = grid_.plane(), origin = grid_.row(0, 0);
@@ -100,15 +127,7 @@ class Peeling {
                                 : direction == 4 ? west_of(words_, at)
                                                  : east_of(words_, at));
       if (!any(open != 0)) return;
-      Ints one{}, two{};  // neighbours, at least
-      const auto tally = [&](Ints bits) { two |= one & bits, one |= bits; };
-      const Span around = only(at, own != 0);
-      unrolled<9>([&](int i) {
-        const int* row = words_ + (i / 3 - 1) * plane + (i % 3 - 1) * pitch;
-        tally(west_of(row, around)), tally(east_of(row, around));
-        if (i != 4) tally(load<Int>(row, around));
-      });
-      const Ints marks = open & two;
+      const Ints marks = without_ends(only(at, open != 0), own, open);
       if (!any(marks != 0)) return;
       const int offset = int(lane_value(at.index(), 0)) - origin, row = offset / pitch, z = row / (grid_.rows + 2);
       const Ints rows = row - z * (grid_.rows + 2) + quotient(offset - row * pitch + lane_index(), pitch);
