@@ -61,5 +61,8 @@ def _cldice(predicted: np.ndarray, true: np.ndarray) -> float:
 def _share_of_skeleton(mask: np.ndarray, other: np.ndarray) -> float:
     """How much of the skeleton of `mask` lies in `other`."""
     box = thinning_box(mask)
-    skeleton = thin(torch.from_numpy(mask[box].view(np.uint8).copy())[None, None]).numpy()[0, 0]
-    return float(np.count_nonzero(skeleton & other[box]) / np.count_nonzero(skeleton))
+    if 2 * mask[box].size < mask.size:  # Otherwise the copy costs more than it saves.
+        mask, other = mask[box], other[box]
+    skeleton = thin(torch.from_numpy(np.require(mask.view(np.uint8), None, ("C", "W")))[None, None]).numpy()[0, 0]
+    length = np.count_nonzero(skeleton)
+    return float(np.count_nonzero(np.logical_and(skeleton, other, out=skeleton)) / length)

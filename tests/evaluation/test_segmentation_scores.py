@@ -128,10 +128,18 @@ def test_cldice_of_maps_equals_its_formula_on_scikit_images_thinning():
 
 @pytest.mark.parametrize("margin", range(4))
 def test_cldice_of_volumes_uses_the_skeletons_of_the_whole_volumes(margin):
-    pair = np.pad([blobs((12, 14, 16), seed) for seed in (0, 1)], ((0, 0), (margin, 0), (1, 2), (3 * margin, 0)))
+    pair = np.pad([blobs((12, 14, 16), seed) for seed in (0, 1)], ((0, 0), (margin, 0), (1, 20), (3 * margin, 0)))
     skeletons = thin(torch.from_numpy(pair)[None])[0].numpy()
     shares = pair[1][skeletons[0]].mean(), pair[0][skeletons[1]].mean()
     assert scores_of(*pair, "cldice")["cldice"] == pytest.approx(2 / sum(1 / share for share in shares))
+
+
+@pytest.mark.filterwarnings("error")
+def test_reversed_and_read_only_arrays_score_as_their_copies():
+    pair = np.array([blobs((1, 14, 16), seed) for seed in (0, 1)])[:, ::-1, :, ::-1]
+    pair.flags.writeable = False
+    assert scores_of(*pair) == scores_of(*pair.copy())
+    assert scores_of(*pair[..., ::-1]) == scores_of(*pair[..., ::-1].copy())
 
 
 def test_a_vessel_of_even_width_matches_itself():
