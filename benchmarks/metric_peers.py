@@ -7,11 +7,14 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 
+import cc3d
 import cv2
+import exacta
 import numpy as np
 import torch
 from monai.metrics import compute_hausdorff_distance
 from scipy import ndimage, spatial
+from skimage.measure import euler_number
 from skimage.metrics import hausdorff_distance
 
 cv2.setNumThreads(1)
@@ -61,7 +64,29 @@ def _monai_hausdorff(prediction: np.ndarray, true: np.ndarray) -> float:
     return compute_hausdorff_distance(predicted, truth, include_background=True).item()
 
 
-PEERS: dict[str, dict[str, Callable[[np.ndarray, np.ndarray], float]]] = {
+def _exacta(prediction: np.ndarray, true: np.ndarray, metrics: dict[str, dict[str, float]]) -> np.ndarray:
+    """It is fastest on class maps."""
+    predicted, truth = (torch.from_numpy(masks[:, 0].view(np.uint8)) for masks in (prediction, true))
+    scores = exacta.functional.evaluate(
+        predicted, truth, metrics=metrics, spacing=[1.0] * (true.ndim - 2), num_classes=2, include_background=False
+    )
+    return np.array([score.numpy() for score in scores.values()])
+
+
+def _cc3d_betti_numbers(_: np.ndarray, true: np.ndarray) -> np.ndarray:
+    def count(mask: np.ndarray) -> list[int]:
+        pieces = cc3d.connected_components(mask, connectivity=3**mask.ndim - 1, return_N=True)[1]
+        euler = euler_number(mask, connectivity=mask.ndim)
+        if mask.ndim == 2:
+            return [pieces, pieces - euler]
+        cavities = cc3d.connected_components(~np.pad(mask, 1), connectivity=6, return_N=True)[1] - 1
+        return [pieces, pieces + cavities - euler, cavities]
+
+    return np.array([[count(mask)] for mask in true[:, 0]])
+
+
+# The last three take batches of masks with one channel.
+PEERS: dict[str, dict[str, Callable[[np.ndarray, np.ndarray], float | np.ndarray]]] = {
     "F1": {"NumPy": _numpy_f1},
     "M-CCORR": {
         "OpenCV": partial(_opencv_m_ccorr, dtype=np.float32),
@@ -74,4 +99,9 @@ PEERS: dict[str, dict[str, Callable[[np.ndarray, np.ndarray], float]]] = {
         "OpenCV": partial(_hausdorff_by, _opencv_transform),
     },
     "Hausdorff, surface": {"MONAI": _monai_hausdorff},
+    "clDice": {"exacta": partial(_exacta, metrics={"cldice": {}})},
+    "HD95, ASSD and surface Dice": {
+        "exacta": partial(_exacta, metrics={"hd95": {}, "assd": {}, "nsd": {"tolerance": 1.0}})
+    },
+    "Betti numbers": {"cc3d": _cc3d_betti_numbers},
 }
