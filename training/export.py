@@ -29,7 +29,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
     if path.suffix not in _ENCODERS:
         raise ValueError(f"{path}: --export takes a name that ends in {' or '.join(_ENCODERS)}")
     if path.suffix == ".onnx" and find_spec("onnxscript") is None:
-        raise ValueError("writing ONNX needs onnxscript: pip install '.[onnx]'")
+        raise ValueError("writing ONNX needs onnxscript: pip install '.[export]'")
     if path.exists() and not overwrite:
         raise ValueError(f"{path} exists: pass --overwrite to replace it")
 
