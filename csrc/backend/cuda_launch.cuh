@@ -18,8 +18,14 @@ template <class Kernel, class = void>
 constexpr int kRegistersOf = 64;
 template <class Kernel>
 constexpr int kRegistersOf<Kernel, std::void_t<decltype(Kernel::kRegisters)>> = Kernel::kRegisters;
+#if __CUDA_ARCH__ == 750
+constexpr int kFewestRegisters = 64;  // Turing runs no more than 1,024 threads at once
+#else
+constexpr int kFewestRegisters = 48;
+#endif
 template <class... Kernels>
-constexpr int kBlocksAtOnce = kIsFloat32 ? 65536 / (kTeam * kLanes) / std::max({kRegistersOf<Kernels>...}) : 1;
+constexpr int kBlocksAtOnce =
+    kIsFloat32 ? 65536 / (kTeam * kLanes) / std::max({kFewestRegisters, kRegistersOf<Kernels>...}) : 1;
 
 // One kernel's part of each map's blocks.
 struct Slice {

@@ -85,7 +85,7 @@ __device__ inline void store_prediction(Array array, Span at, Reals value) {
 // CUDA's arithmetic takes a subnormal for zero, so it gets the least exponent of a normal number.
 __device__ inline Reals never_flushed(Floats value) {
   const Bits bits = bit_cast<Bits>(value), magnitude = bits & 0x7fffffff;
-  return convert<Real>(kIsGpu ? bit_cast<Floats>((magnitude > 0) & (magnitude < 1 << 23) ? bits | 1 << 23 : bits)
+  return convert<Real>(kIsGpu ? bit_cast<Floats>(((magnitude > 0) & (magnitude < 1 << 23)) ? bits | 1 << 23 : bits)
                               : value);
 }
 
