@@ -36,7 +36,7 @@ struct Power {
 
   __device__ Reals operator()(Reals x) const {
     if (exponent == Real(0.5)) return quick_sqrt(x);
-    return whole == 2 ? x * x : in_general(x);
+    return whole == 1 ? x : whole == 2 ? x * x : in_general(x);
   }
 
   GEOSKEL_OUT_OF_LINE __device__ Reals in_general(Reals x) const {

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 # Compiling takes too long here.
-QUICK_PEERS = ["eager", "SciPy", "MONAI", "scikit-image", "exacta", "OpenCV", "edt", "kornia"]
+QUICK_PEERS = ["skeletonize", "eager", "SciPy", "MONAI", "scikit-image", "exacta", "OpenCV", "edt", "kornia"]
 
 
 @pytest.fixture

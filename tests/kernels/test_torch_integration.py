@@ -369,7 +369,7 @@ def test_opcheck(real_device):
         function("whd")(input, target, soft_min=-0.05)
         distance_transform(target, return_indices=True)
         thin(target)
-    assert len({op for op, _ in recorder.calls}) == 11
+    assert len({op for op, _ in recorder.calls}) == 12
     for op, arguments in recorder.calls:
         if op.__name__.endswith("_loss.default"):
             with_gradient = [argument.name for argument in op._schema.arguments].index("with_gradient")
