@@ -95,12 +95,12 @@ def test_mask_ops_past_two_billion_elements(op, real_device):
 @each_loss
 @skipping_on_a_small_gpu()
 def test_losses_past_two_billion_elements(loss, real_device):
-    if (loss, real_device) == ("hausdorff-dt", "cpu"):
-        pytest.skip("its two distance maps and labels would take 22 GB")
+    if loss in ("hausdorff-dt", "cldice") and real_device == "cpu":
+        pytest.skip("its two float maps and its labels would take 22 GB")
     input = torch.rand(PAST_INT32[1:], device=real_device) ** 6
     target = torch.rand(PAST_INT32[1:], device=real_device) < 0.001
     # The gradient is left out where it would not fit, beside distances on the CPU or lists on a GPU.
-    has_room = loss in ("ppl", "cldice") or (loss in HAUSDORFF and real_device == "cpu")
+    has_room = loss == "ppl" or (loss in HAUSDORFF and real_device == "cpu")
     batch = as_last_map(input).requires_grad_(has_room)
     value = function(loss)(batch, as_last_map(target), reduction="none")[-1]
     expected = function(loss)(input.requires_grad_(), target)
