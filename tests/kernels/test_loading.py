@@ -31,7 +31,6 @@ def test_other_instruction_sets(instruction_set):
         pytest.skip("already tested, or beyond this processor")
     files = [f"test_{name}.py" for name in ("against_references", "distance_transform", "soft_minimum", "thin")]
     chosen = "cpu and not (large_maps or error_bound or many_levels or single_pixels or any_case or any_mask)"
-    chosen += " and not clusters_in_volumes"  # a smaller volume's clusters are among the rest
     code = (
         "import sys, pytest; from geoskel_ops import native;"
         f"assert '_cpu_{instruction_set}' in native.describe(); sys.exit(pytest.main(sys.argv[1:]))"
