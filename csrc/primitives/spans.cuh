@@ -48,7 +48,6 @@ __device__ inline auto several(Make make) {
 }
 
 // How many spans to load before using the first. A warp stalls on each wait, where a processor runs on by itself.
-//
 template <int kOnGpu>
 constexpr int kInFlight = kIsGpu && kIsTuned ? kOnGpu : 1;
 
