@@ -13,6 +13,7 @@ from geoskel_ops.losses.patch_point import PatchPointLoss
 from geoskel_ops.losses.skeleton_recall import SkeletonRecallLoss
 from geoskel_ops.losses.soft_cldice import SoftClDiceLoss
 from geoskel_ops.losses.weighted_hausdorff import WeightedHausdorffLoss
+from geoskel_ops.peaks import find_points
 from geoskel_ops.thinning import thin
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "SoftClDiceLoss",
     "WeightedHausdorffLoss",
     "distance_transform",
+    "find_points",
     "functional",
     "reference",
     "thin",

@@ -9,11 +9,13 @@ from geoskel_ops.losses.patch_point import patch_point_loss
 from geoskel_ops.losses.skeleton_recall import skeleton_recall_loss
 from geoskel_ops.losses.soft_cldice import soft_cldice_loss
 from geoskel_ops.losses.weighted_hausdorff import weighted_hausdorff_loss, weighted_hausdorff_terms
+from geoskel_ops.peaks import find_points
 from geoskel_ops.thinning import thin
 
 __all__ = [
     "boundary_loss",
     "distance_transform",
+    "find_points",
     "geometric_cross_entropy_loss",
     "geoskeleton_loss",
     "hausdorff_dt_loss",

@@ -1,7 +1,8 @@
-"""Scores for skeletons, edges and segmentations, as the field's benchmarks define them. See docs/evaluation.md."""
+"""Scores for skeletons, edges, segmentations and points, as the field's benchmarks define them. See docs/evaluation.md."""
 
 from geoskel_ops.metrics.distances import average_hausdorff_distance, hausdorff_distance
 from geoskel_ops.metrics.overlap import f1_score, m_ccorr
+from geoskel_ops.metrics.points import point_scores
 from geoskel_ops.metrics.protocols import PROTOCOLS, evaluate
 from geoskel_ops.metrics.segmentation import betti_numbers, segmentation_scores
 from geoskel_ops.metrics.suppression import suppress_non_maxima
@@ -14,6 +15,7 @@ __all__ = [
     "f1_score",
     "hausdorff_distance",
     "m_ccorr",
+    "point_scores",
     "segmentation_scores",
     "suppress_non_maxima",
 ]
