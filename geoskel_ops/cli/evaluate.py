@@ -2,29 +2,30 @@
 
 import argparse
 import json
-import sys
 from contextlib import closing
 from pathlib import Path
 
 from geoskel_ops.cli.conventions import add_conventions, given_conventions
+from geoskel_ops.cli.folders import check_coverage
 from geoskel_ops.cli.map_pairs import read_map_pairs
-from geoskel_ops.cli.reports import check_csv_path, table, write_rows
+from geoskel_ops.cli.point_pairs import add_point_options, score_points
+from geoskel_ops.cli.reports import Report, check_csv_path, table, write_rows
 from geoskel_ops.cli.segmentation_pairs import read_segmentation_pairs
 from geoskel_ops.files import find_pairs
 from geoskel_ops.metrics import PROTOCOLS, evaluate
 from geoskel_ops.metrics.parallel import PairError
-from geoskel_ops.wording import name_a_few
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("predictions", type=Path, help="a folder of masks or soft maps, or one such file")
+    parser.add_argument("predictions", type=Path, help="a folder of masks, soft maps or points, or one such file")
     parser.add_argument("truth", type=Path, help="a folder of labels with the same names, or one label")
     parser.add_argument(
         "--protocol",
         required=True,
-        choices=PROTOCOLS,
+        choices=(*PROTOCOLS, "points"),
         help="shapes: F1 and M-CCORR, as for Pixel SkelNetOn; skeleton: ODS, as for SK-LARGE; edges: ODS, as for BSDS; "
-        "segmentation: Dice, clDice, Betti errors and surface distances of each class, in maps or volumes",
+        "segmentation: Dice, clDice, Betti errors and surface distances of each class, in maps or volumes; "
+        "points: F1 and count error of CSV files or dot images",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with the precision-recall curve")
     parser.add_argument("--per-image", type=Path, metavar="FILE.csv", help="also write a row of scores for each image")
@@ -39,27 +40,36 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=float,
         nargs="+",
         metavar="STEP",
-        help="for segmentation, a pixel's size, or its size along each axis (default: the files' own, or else 1)",
+        help="for segmentation and points, a pixel's size, or its size along each axis in array order "
+        "(default: 1, or a segmentation's own)",
     )
     add_conventions(parser, "labels", "predictions")
     curve = parser.add_argument_group("skeleton and edges")
     curve.add_argument("--thresholds", type=int, default=99, metavar="N", help="how many (default: 99)")
     curve.add_argument("--no-suppression", action="store_true", help="the maps' non-maxima are already suppressed")
+    add_point_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> str:
     if arguments.per_image:
         check_csv_path(arguments.per_image)
+    scores, names, unscored = score_points(arguments) if arguments.protocol == "points" else _score_maps(arguments)
+    if arguments.per_image:
+        write_rows(arguments.per_image, names, scores.pop("per_image"))
+    if arguments.json:
+        return json.dumps({"protocol": arguments.protocol, "unscored_labels": unscored} | scores)
+    return table(scores)
+
+
+def _score_maps(arguments: argparse.Namespace) -> Report:
+    if arguments.radius is not None or arguments.columns or arguments.missing:
+        raise ValueError("--radius, --columns and --missing belong to the points protocol")
     if arguments.spacing and arguments.protocol != "segmentation":
         raise ValueError(f"the {arguments.protocol} protocol measures in pixels and takes no --spacing")
     pairs, unlabelled, unscored = find_pairs(arguments.predictions, arguments.truth)
-    if unlabelled:
-        raise ValueError(f"{arguments.truth} has no label for {name_a_few(unlabelled)}")
+    check_coverage(arguments.truth, len(pairs), unlabelled, unscored)
     paths = list(pairs.values())
-    if unscored:
-        total = len(paths) + len(unscored)
-        print(f"Scoring {len(paths)} of {total} labels: no prediction for {name_a_few(unscored)}", file=sys.stderr)
     conventions = given_conventions(arguments)
     maps = (
         read_segmentation_pairs(paths, conventions, arguments.spacing)
@@ -79,8 +89,4 @@ def run(arguments: argparse.Namespace) -> str:
     except PairError as error:
         prediction, truth = paths[error.index]
         raise ValueError(f"{prediction} against {truth}: {error.reason}") from error
-    if arguments.per_image:
-        write_rows(arguments.per_image, [prediction.name for prediction, _ in paths], scores.pop("per_image"))
-    if arguments.json:
-        return json.dumps({"protocol": arguments.protocol, "unscored_labels": len(unscored)} | scores)
-    return table(scores)
+    return Report(scores, [prediction.name for prediction, _ in paths], len(unscored))

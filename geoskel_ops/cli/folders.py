@@ -1,11 +1,23 @@
 """Goes through a folder's pairs, and judges the folder by most of its files."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
+from geoskel_ops.wording import name_a_few
+
 _SAMPLED = 5
+
+
+def check_coverage(truth: Path, scored: int, unlabelled: Sequence[Path], unscored: Sequence[Path]) -> None:
+    """Every prediction needs a label, but one split may be scored against all labels."""
+    if unlabelled:
+        raise ValueError(f"{truth} has no label for {name_a_few(unlabelled)}")
+    if unscored:
+        total = scored + len(unscored)
+        print(f"Scoring {scored} of {total} labels: no prediction for {name_a_few(unscored)}", file=sys.stderr)
 
 
 def progress(paths: Sequence[tuple[Path, Path]]) -> tqdm:

@@ -1,14 +1,17 @@
 """Writes scores as a table for the terminal, or as rows for a spreadsheet."""
 
-import csv
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from geoskel_ops.files.spreadsheets import write_named_rows
 
 _TITLES = {
     "images": "Images",
+    "precision": "Precision",
+    "recall": "Recall",
     "f1": "F1",
+    "count_error": "Count error",
     "m_ccorr": "M-CCORR",
     "m_ccorr_printed": "M-CCORR, printed formula",
     "dice": "Dice",
@@ -28,6 +31,12 @@ _TITLES = {
 }
 
 
+class Report(NamedTuple):
+    scores: dict[str, Any]
+    names: list[str]  # Of the images scored.
+    unscored_labels: int
+
+
 def table(scores: Mapping[str, Any]) -> str:
     """The means and, below them, a row for each class."""
     means = _aligned([[title, _number(scores[key])] for key, title in _TITLES.items() if key in scores])
@@ -45,19 +54,8 @@ def check_csv_path(path: Path) -> None:
 
 
 def write_rows(path: Path, names: Sequence[str], rows: Sequence[Mapping[str, float]]) -> None:
-    """With a byte-order mark, without which Excel misreads accents."""
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        writer = csv.DictWriter(file, ["name", *max(rows, key=len)], quoting=csv.QUOTE_NONNUMERIC)
-        writer.writeheader()
-        writer.writerows({"name": _as_text(name), **row} for name, row in zip(names, rows, strict=True))
-
-
-def _as_text(name: str) -> str:
-    """An apostrophe goes wherever a formula could start, even if cells are split at semicolons.
-
-    The extension already keeps names such as 007 and 1-2 from becoming numbers or dates.
-    """
-    return re.sub(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""", r"\1'", name)
+    columns = [*max(rows, key=len).keys()]
+    write_named_rows(path, columns, zip(names, (map(row.get, columns) for row in rows), strict=True))
 
 
 def _number(value: float) -> str:

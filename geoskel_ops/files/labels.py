@@ -41,17 +41,25 @@ def read_label(path: PathLike, conventions: Conventions = DEFAULTS) -> Label:
     raster = decode(path, partial(choose_variable, "label", conventions.label_variable))
     with naming(path):
         raster = as_stored(raster)
-        values, void = raster.values, find_void(raster, conventions.void)
-        if "labels" in conventions.invert:
-            known = values if void is None or void.all() else values[~void]
-            values = known.reshape(-1, 3 if raster.colour else 1).max(axis=0) - values
-        levels = label_levels(raster._replace(values=values))
-        marked = _marked(levels if void is None else np.where(void, 0, levels))
-        if np.count_nonzero(marked) > BRIGHT * marked.size and (values != values[0, 0]).any():
-            conventions.refuse_bright("labels")
+        void = find_void(raster, conventions.void)
+        marked = marked_levels(raster, conventions, "labels", void) != 0
         size = (-1, *marked.shape[-2:])
         void = None if void is None else np.logical_or.reduce(void.reshape(size))
         return Label(marked.reshape(size), void, raster.lossy and not marked.any())
+
+
+def marked_levels(raster: Raster, conventions: Conventions, kind: str, void: np.ndarray | None = None) -> np.ndarray:
+    """One number a pixel, which is 0 wherever nothing is marked. `kind` is the file's, as --invert names it."""
+    values = raster.values
+    if kind in conventions.invert:
+        known = values if void is None or void.all() else values[~void]
+        values = known.reshape(-1, 3 if raster.colour else 1).max(axis=0) - values
+    levels = label_levels(raster._replace(values=values))
+    levels = levels if void is None else np.where(void, 0, levels)
+    _check_levels(levels, kind)
+    if np.count_nonzero(levels) > BRIGHT * levels.size and (values != values[0, 0]).any():
+        conventions.refuse_bright(kind)
+    return levels
 
 
 def find_void(raster: Raster, void: int | None) -> np.ndarray | None:
@@ -83,7 +91,7 @@ def label_levels(raster: Raster) -> np.ndarray:
     return grey > np.median(grey[grey >= grey.max() / 2]) / 2  # Ringing lifts the peak above the lines' level.
 
 
-def _marked(levels: np.ndarray) -> np.ndarray:
+def _check_levels(levels: np.ndarray, kind: str) -> None:
     low, high = levels.min(), levels.max()
     if not low >= 0:
         raise ValueError("a label cannot hold NaN, or a negative value other than that of --void")
@@ -92,6 +100,5 @@ def _marked(levels: np.ndarray) -> np.ndarray:
     if 0 < low < high:
         raise ValueError(
             f"a label's background must be 0 (black), but its values span {low} to {high}; "
-            "if it is drawn on white, pass --invert labels"
+            f"if it is drawn on white, pass --invert {kind}"
         )
-    return levels != 0

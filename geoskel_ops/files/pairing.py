@@ -4,20 +4,25 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, TypeVar
+
+from typing_extensions import NamedTuple
 
 from geoskel_ops.files.listing import find_files
 
 Keys = Mapping[str, Hashable]  # What each name is matched by.
+# Paths, or what was read from them.
+File = TypeVar("File")
+Truth = TypeVar("Truth")
 
 
-class Pairing(NamedTuple):
-    pairs: dict[str, tuple[Path, Path]]  # Each file and its label, by the file's stem.
-    unlabelled: list[Path]
-    spare_labels: list[Path]
+class Pairing(NamedTuple, Generic[File, Truth]):
+    pairs: dict[str, tuple[File, Truth]]  # Each file and its label, by the file's stem.
+    unlabelled: list[File]
+    spare_labels: list[Truth]
 
 
-def find_pairs(files: Path, labels: Path) -> Pairing:
+def find_pairs(files: Path, labels: Path) -> Pairing[Path, Path]:
     """Each is a folder or one file. Two files are a pair, whatever their names."""
     found, found_labels = find_files(files), find_files(labels)
     if [*found.values(), *found_labels.values()] == [files, labels]:
@@ -25,7 +30,7 @@ def find_pairs(files: Path, labels: Path) -> Pairing:
     return pair_with_labels(found, found_labels)
 
 
-def pair_with_labels(files: Mapping[str, Path], labels: Mapping[str, Path]) -> Pairing:
+def pair_with_labels(files: Mapping[str, File], labels: Mapping[str, Truth]) -> Pairing[File, Truth]:
     """Tries ever looser spellings on the names that are left, and takes those that give one match each."""
     unlabelled, spare, pairs = dict(files), dict(labels), {}
     for keys, label_keys in _spellings(files, labels):

@@ -1,4 +1,4 @@
-"""Scores for skeletons, edges, segmentations and points, as the field's benchmarks define them. See docs/evaluation.md."""
+"""Scores for skeletons, edges, segmentations and points, as the benchmarks define them. See docs/evaluation.md."""
 
 from geoskel_ops.metrics.distances import average_hausdorff_distance, hausdorff_distance
 from geoskel_ops.metrics.overlap import f1_score, m_ccorr
