@@ -79,9 +79,20 @@ inline Lanes<T> load_raw(const T* base, Span at) {
 template <class T>
 inline Lanes<T> load_raw(const T* base, const Scattered& at) {
   Lanes<T> gathered{};
+#if defined(__AVX512F__) && !defined(GEOSKEL_FLOAT64)
+  if constexpr (sizeof(T) == 4)
+    return Lanes<T>(_mm512_mask_i32gather_ps(Reals{}, ballot(at.active), __m512i(at.index), base, 4));
+#elif defined(__AVX2__) && !defined(GEOSKEL_FLOAT64)
+  if constexpr (sizeof(T) == 4)
+    return Lanes<T>(_mm256_mask_i32gather_ps(Reals{}, reinterpret_cast<const float*>(base), __m256i(at.index),
+                                             Reals(at.active), 4));
+#endif
   each_lane(at.active, [&](Int lane, Int index) { gathered[lane] = base[index]; }, lane_index(), at.index);
   return gathered;
 }
+
+// For words that others of the team may be changing. The CPU's teams have one member.
+inline Ints atomic_load(const int* base, const Scattered& at) { return convert<Int>(load_raw(base, at)); }
 
 template <class T>
 inline void store_raw(T* base, Span at, Lanes<T> value) {

@@ -222,6 +222,9 @@ __device__ inline int atomic_load(const int* at) {
   return atomicOr(const_cast<int*>(at), 0);  // which the emulator can tell from a race
 #endif
 }
+__device__ inline int atomic_load(const int* base, Scattered at) {
+  return at.is_active ? atomic_load(base + at.element) : 0;
+}
 
 // ---- Elementary functions
 

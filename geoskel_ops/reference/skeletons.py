@@ -49,7 +49,9 @@ def _thin_volume(padded: Tensor) -> None:
     for axis, sign in itertools.product(range(3), (-1, 1)):
         voxels = padded.nonzero()
         around = _around(padded, voxels, steps)
-        marked = voxels[~around[:, (length == 1) & (steps[:, axis] == sign)][:, 0] & (around.sum(1) >= 2)]
+        two_touch = ((around.float() @ (apart.amax(2) == 1).float()) * around).any(1)
+        is_open = ~around[:, (length == 1) & (steps[:, axis] == sign)][:, 0]
+        marked = voxels[is_open & ((around.sum(1) > 2) | two_touch)]
         major, minor = ((marked[:, other] - 1) % 2 for other in range(3) if other != axis)
         for subfield in range(4):
             voxels = marked[2 * major + minor == subfield]
