@@ -22,31 +22,34 @@ _SAMPLED = 256  # Pixels that tell whether looking around pays.
 def distances_between(sources: np.ndarray, targets: np.ndarray, steps: Sequence[float]) -> np.ndarray:
     """One for each pixel of `sources`, in no set order. The masks are in C order, and `targets` is not empty."""
     distances = np.zeros(np.count_nonzero(sources))
-    outside = sources > targets
-    if count := int(np.count_nonzero(outside)):
-        distances[:count] = _measure(outside, count, targets, steps)
+    outside = (sources > targets).ravel().nonzero()[0]
+    if len(outside):
+        distances[: len(outside)] = _measure(outside, targets, steps)
     return distances
 
 
-def _measure(sources: np.ndarray, count: int, targets: np.ndarray, steps: Sequence[float]) -> np.ndarray:
+def _measure(sources: np.ndarray, targets: np.ndarray, steps: Sequence[float]) -> np.ndarray:
+    """From here on, `sources` are flat indices."""
     budget = targets.size - _TREE_POINT * int(np.count_nonzero(targets))
     distances = None
-    if count * _TREE_SEARCH < min(budget, 2 * _SETTING_UP_LOOKS):
-        distances = np.full(count, math.inf)
+    if len(sources) * _TREE_SEARCH < min(budget, 2 * _SETTING_UP_LOOKS):
+        distances = np.full(len(sources), math.inf)
     elif budget > _SETTING_UP_LOOKS:
         distances = _look_around(sources, targets, steps, budget)
     if distances is not None and _search_tree(distances, sources, targets, steps):
         return distances
-    transform = distance_transform(torch.from_numpy(targets.view(np.uint8))[None, None], spacing=steps)
-    return transform.numpy().take(np.flatnonzero(sources))
+    return distance_transform(torch.from_numpy(targets.view(np.uint8)[None, None]), spacing=steps).numpy().take(sources)
 
 
 def _look_around(sources: np.ndarray, targets: np.ndarray, steps: Sequence[float], budget: int) -> np.ndarray | None:
     """Tries ever further neighbours, and leaves inf where none is a target. None if that would not pay."""
     radius = _NEIGHBOURHOOD * min(math.prod(steps) ** (1 / len(steps)), 2 * min(steps))
     reach = np.minimum(radius / np.array(steps), np.subtract(targets.shape, 1)).astype(int)
-    padded = np.pad(targets, reach[:, None])
-    points = np.flatnonzero(np.pad(sources, reach[:, None]))
+    padded = np.zeros(targets.shape + 2 * reach, bool)
+    padded[tuple(map(slice, reach, reach + targets.shape))] = targets
+    points = sources + reach @ padded.strides
+    for axis in range(1, targets.ndim):  # Each row or plane before a pixel has grown.
+        points += sources // targets.strides[axis - 1] * (2 * reach[axis] * padded.strides[axis])
     moves = np.argwhere(np.ones(2 * reach + 1)) - reach
     lengths = np.linalg.norm(moves * steps, axis=1)
     order = lengths.argsort()[1 : np.count_nonzero(lengths < radius)]
@@ -75,7 +78,7 @@ def _search_tree(distances: np.ndarray, sources: np.ndarray, targets: np.ndarray
     left = np.flatnonzero(np.isinf(distances))
     if not len(left):
         return True
-    points, sites = positions(np.flatnonzero(sources)[left]), positions(np.flatnonzero(targets))
+    points, sites = positions(sources[left]), positions(np.flatnonzero(targets))
     if len(points) < _WORTH_A_TREE:
         distances[left] = [math.sqrt(spatial.distance.cdist([point], sites, "sqeuclidean").min()) for point in points]
         return True
