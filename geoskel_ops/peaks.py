@@ -4,6 +4,7 @@ SciPy is imported where it is used, so that importing the losses does not load i
 """
 
 import itertools
+import math
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ MAX_SIGMA = 100
 _OUTSIDE = -1  # Lower than any probability.
 # Close pairs are listed only while a point shares its cell with no more than this many, on average.
 _MOST_CROWDED = 8
+_FEW_POINTS = 64  # Up to here, comparing all pairs is quicker than building a tree.
+_CACHED = 2**15  # Pixels that are smoothed together.
 
 
 def find_points(
@@ -65,9 +68,26 @@ def _check_probabilities(values: np.ndarray, rounding: float) -> None:
 
 
 def _smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
-    from scipy import ndimage
-
-    return ndimage.gaussian_filter(values, sigma) if sigma else values
+    """As SciPy's `gaussian_filter`, but faster. Every pixel is rounded alike, so flat and symmetric tops stay so."""
+    reach = int(4 * sigma + 0.5)
+    if not reach:
+        return values
+    weights = np.exp(-0.5 * (np.arange(reach + 1) / sigma) ** 2)
+    weights = (weights / (2 * weights.sum() - 1)).astype(values.dtype)
+    for axis in range(values.ndim):
+        mirrored = np.pad(values, [(reach * (each == axis),) * 2 for each in range(values.ndim)], "symmetric")
+        levels, stride = mirrored.ravel(), math.prod(values.shape[axis + 1 :])
+        sums = np.empty_like(levels)
+        for start in range(reach * stride, len(levels) - reach * stride, _CACHED):
+            stop = min(start + _CACHED, len(levels) - reach * stride)
+            total = np.multiply(levels[start:stop], weights[0], out=sums[start:stop])
+            for tap, weight in enumerate(weights[1:], 1):
+                step = tap * stride
+                term = levels[start - step : stop - step] + levels[start + step : stop + step]
+                term *= weight
+                total += term
+        values = sums.reshape(mirrored.shape)[(slice(None),) * axis + (slice(reach, -reach),)]
+    return values
 
 
 def _peaks(values: np.ndarray, threshold: float) -> np.ndarray:
@@ -84,7 +104,7 @@ def _peaks(values: np.ndarray, threshold: float) -> np.ndarray:
     starts, lengths = changes[::2], changes[1::2] - changes[::2]
     centres = np.stack(np.unravel_index(starts, framed.shape), axis=1) - 1.0
     centres[:, -1] += (lengths - 1) / 2
-    steps = [int(np.dot(step, strides)) for step in itertools.product((-1, 0, 1), repeat=values.ndim) if any(step)]
+    steps = [sum(parts) for parts in itertools.product(*((-stride, 0, stride) for stride in strides)) if any(parts)]
     heights = levels[starts]
     is_flat = np.logical_or.reduce([levels[starts + step] == heights for step in steps])
     centres[~is_flat] += _vertex_offsets(levels, starts[~is_flat], strides)
@@ -132,8 +152,9 @@ def _spread_out(points: np.ndarray, distance: float) -> np.ndarray:
     """Keeps each point, in order, unless one already kept lies within `distance`."""
     from scipy.spatial import KDTree
 
-    if len(points) < 2:
-        return points
+    if len(points) <= _FEW_POINTS:
+        is_close = np.linalg.norm(points[:, None] - points, axis=-1) <= distance
+        return _without_later(points, np.argwhere(np.triu(is_close, 1)))
     cells = (points // max(distance, 1)).astype(np.int64)
     crowds = np.unique(np.ravel_multi_index(tuple(cells.T), cells.max(axis=0) + 1), return_counts=True)[1]
     if crowds @ crowds > _MOST_CROWDED * len(points):
@@ -142,7 +163,11 @@ def _spread_out(points: np.ndarray, distance: float) -> np.ndarray:
         kept = _spread_out(first, distance)
         is_free = KDTree(kept).query(second, distance_upper_bound=distance + 1)[0] > distance
         return np.concatenate([kept, _spread_out(second[is_free], distance)])
-    pairs = KDTree(points, balanced_tree=False).query_pairs(distance, output_type="ndarray")
+    return _without_later(points, KDTree(points, balanced_tree=False).query_pairs(distance, output_type="ndarray"))
+
+
+def _without_later(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Drops the later point of each pair whose earlier one stays."""
     is_kept = [True] * len(points)
     for earlier, later in zip(*pairs[np.argsort(pairs[:, 0])].T.tolist(), strict=True):
         if is_kept[earlier]:

@@ -1,11 +1,12 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from geoskel_ops.metrics import point_scores
+from geoskel_ops.metrics import point_matching, point_scores
 
 
 def pairs(found, truth, radius, **options):
@@ -91,3 +92,33 @@ def test_random_points_against_an_assignment(axes, side):
 def test_bad_input_is_refused(found, truth, options, error, message):
     with pytest.raises(error, match=message):
         point_scores(found, truth, **{"radius": 1} | options)
+
+
+@pytest.mark.parametrize("side", [6, 1000])
+def test_sampled_pairs_give_the_same_matching(side, monkeypatch):
+    """With limits so low that small sets take many rounds, and drop pairs between them."""
+    for name, value in {"_MOST_LISTED": 1, "_MOST_KEPT": 2, "_PROBES": 4}.items():
+        monkeypatch.setattr(point_matching, name, value)
+    rng = np.random.default_rng(side)
+    for _ in range(30):
+        found, truth = (rng.integers(0, side, (rng.integers(100, 200), 2)) for _ in range(2))
+        found[:, 0] += (shift := rng.integers(side // 2))
+        radius = int(shift + rng.integers(side // 4 + 1))
+        assert pairs(found, truth, radius) == slow_pairs(found, truth, radius)
+
+
+def test_one_long_chain_of_exchanges():
+    line = np.c_[np.arange(5000), np.zeros(5000)]
+    assert pairs(line, line + np.array([1, 0]), 1) == 5000
+
+
+@pytest.mark.parametrize(("spread", "radius"), [(0, 1), (1, 10), (1000, 1e300), (1000, 100)])
+def test_crowds_take_linear_memory(spread, radius):
+    """All the close pairs would take up to 2.4 GB."""
+    truth = np.random.default_rng(0).random((10_000, 2)) * spread
+    tracemalloc.start()
+    try:
+        assert pairs(truth[::-1] + 0.5, truth, radius) == len(truth)
+        assert tracemalloc.get_traced_memory()[1] < 3000 * len(truth)
+    finally:
+        tracemalloc.stop()
