@@ -64,6 +64,7 @@ def time_scoring() -> None:
         "The same, as 500 maps of 500²": (in_maps + rng.normal(0, 3, in_maps.shape), in_maps, 10),
         "Unrelated, with 12 in each radius": ([unrelated], [truth], 62),
         "Unrelated, with 100 in each radius": ([unrelated], [truth], 178),
+        "Unrelated, and moved by the radius of 1,000": ([unrelated + np.array([1000, 0])], [truth], 1000),
         "All within the radius": ([unrelated], [truth], 20_000),
         "All in one place": ([0 * found], [0 * truth], 10),
     }

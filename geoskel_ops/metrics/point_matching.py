@@ -35,7 +35,10 @@ def count_pairs(first: np.ndarray, second: np.ndarray, radius: float) -> int:
             break
         is_whole = listed is not None and graph is None
         added = _as_graph(rows[left], columns[right], shape)
-        graph = added if graph is None else graph + added
+        if graph is not None:
+            drift = second[owners == FREE].mean(axis=0) - first[mates == FREE].mean(axis=0)
+            added += graph + _as_graph(*_long_pairs(first, second, radius, drift, rng), shape)
+        graph = added
         reached_by = grow_matching(graph, mates, owners, rng)
         if is_whole:
             break
@@ -76,12 +79,24 @@ def _some_pairs(first: np.ndarray, second: np.ndarray, radius: float, rng: np.ra
     return np.concatenate(lefts), np.concatenate(rights)
 
 
-def _nearest(points: np.ndarray, others: np.ndarray, radius: float) -> Pairs:
-    """Each point with the two nearest places among `others`. A tree cannot split coincident points, so it gets one."""
+def _long_pairs(
+    first: np.ndarray, second: np.ndarray, radius: float, drift: np.ndarray, rng: np.random.Generator
+) -> Pairs:
+    """Pairs nearly the radius long, roughly along `drift`. Displaced sets need these, and a sample holds few."""
+    scatter = rng.normal(size=first.shape) * rng.random((len(first), 1)) ** 2 / 2
+    steps = drift / (np.linalg.norm(drift) or 1) + scatter
+    steps *= radius / np.linalg.norm(steps, axis=1, keepdims=True)
+    left, right = _nearest(first + steps, second, radius / 2, count=8)
+    is_close = np.linalg.norm(first[left] - second[right], axis=1) <= radius
+    return left[is_close], right[is_close]
+
+
+def _nearest(points: np.ndarray, others: np.ndarray, radius: float, count: int = 2) -> Pairs:
+    """Each point with the nearest places among `others`. A tree cannot split coincident points, so it gets one."""
     order = np.lexsort(others.T)
     distinct = order[np.r_[True, np.diff(others[order], axis=0).any(axis=1)]]
     by_group = np.argsort(points[:, -1], kind="stable")
-    distances, nearest = _tree(others[distinct]).query(points[by_group], 2, distance_upper_bound=radius)
+    distances, nearest = _tree(others[distinct]).query(points[by_group], count, distance_upper_bound=radius)
     is_close = np.isfinite(distances)
     return by_group[is_close.nonzero()[0]], distinct[nearest[is_close]]
 
