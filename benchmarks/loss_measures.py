@@ -1,4 +1,4 @@
-"""What the loss comparison measures: the quality of skeletons, and where each loss's gradient points."""
+"""What the loss comparison measures: the quality of skeletons and masks, and where each loss's gradient points."""
 
 import math
 from collections.abc import Sequence
@@ -39,6 +39,12 @@ def measure_skeletons(predictor: Predictor, samples: Sequence[Sample]) -> dict[s
         )
     means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
     return {"ODS": evaluation.scores["ods"], **means}
+
+
+def measure_masks(predictor: Predictor, samples: Sequence[Sample]) -> dict[str, float]:
+    titles = {"dice": "Dice", "cldice": "clDice", "betti_0_error": "Betti-0 error", "betti_1_error": "Betti-1 error"}
+    scores = score(predictor, samples).scores
+    return {title: scores[name] for name, title in (titles | {"hausdorff_95": "HD95"}).items()}
 
 
 def measure_gradient(model: Model, objective: Objective, batches: Sequence[Batch]) -> dict[str, float]:

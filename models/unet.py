@@ -1,4 +1,4 @@
-"""U-Nets for binary shapes: Ghanem and Anani's, a residual one, and the chain that trains either in turn."""
+"""U-Nets: Ghanem and Anani's, a residual one, and the chain that trains either in turn."""
 
 from itertools import pairwise
 from typing import Any
@@ -11,27 +11,36 @@ from torch.nn import functional as F
 class StagedUNet(nn.Module):
     """U-Nets in series, each correcting the one before it. Only the last is trained.
 
-    The first sees a shape's brightest pixel as `input_scale`.
+    The first sees a shape's brightest pixel as `input_scale` or, with `colour`, white as that.
     """
 
-    def __init__(self, design: str = "paper", width: int = 32, stages: int = 1, input_scale: float = 1.0) -> None:
+    def __init__(
+        self,
+        design: str = "paper",
+        width: int = 32,
+        stages: int = 1,
+        input_scale: float = 1.0,
+        levels: int = 6,
+        colour: bool = False,
+    ) -> None:
         super().__init__()
-        self.design, self.width, self.input_scale = design, width, input_scale
+        self.design, self.width, self.input_scale, self.levels, self.colour = design, width, input_scale, levels, colour
         self.stages = nn.ModuleList()
         for _ in range(stages):
             self.add_stage()
 
     @property
     def arguments(self) -> dict[str, Any]:
-        shape = {"design": self.design, "width": self.width, "stages": len(self.stages)}
-        return {"arch": "unet2stage", **shape, "input_scale": self.input_scale}
+        shape = {"design": self.design, "width": self.width, "stages": len(self.stages), "levels": self.levels}
+        return {"arch": "unet2stage", **shape, "input_scale": self.input_scale, "colour": self.colour}
 
     def add_stage(self) -> None:
         self.stages.requires_grad_(False)
+        channels = 3 if self.colour else 1
         if self.design == "paper":
-            self.stages.append(SeparableUNet(self.width))
+            self.stages.append(SeparableUNet(self.width, 1 if self.stages else channels))
         else:
-            self.stages.append(ResidualUNet(2 if self.stages else 1, self.width))
+            self.stages.append(ResidualUNet(channels + bool(self.stages), self.width, self.levels))
 
     def train(self, mode: bool = True) -> "StagedUNet":
         super().train(mode)
@@ -41,25 +50,25 @@ class StagedUNet(nn.Module):
 
     def forward(self, image: Tensor, brightest: Tensor | None = None) -> Tensor:
         """`brightest` is the whole image's grey level, where `image` is one tile of it."""
-        grey = image.mean(1, keepdim=True)
-        # Shapes saved as 0/1 and as 0/255 must mean the same.
-        shape = grey / (grey.amax((2, 3), keepdim=True) if brightest is None else brightest).clamp_min(1e-6)
+        if not self.colour:  # Shapes saved as 0/1 and as 0/255 must mean the same.
+            grey = image.mean(1, keepdim=True)
+            image = grey / (grey.amax((2, 3), keepdim=True) if brightest is None else brightest).clamp_min(1e-6)
         first, *correctors = self.stages
-        logits = first(shape * self.input_scale)
+        logits = first(image * self.input_scale)
         for corrector in correctors:
-            mask = (logits > 0).to(shape.dtype)
-            logits = corrector(mask if self.design == "paper" else torch.cat([shape, mask], 1))
+            mask = (logits > 0).to(image.dtype)
+            logits = corrector(mask if self.design == "paper" else torch.cat([image, mask], 1))
         return logits
 
 
 class SeparableUNet(nn.Module):
     """One stage as the paper's authors ran it, with Keras's initialisation."""
 
-    def __init__(self, width: int = 32) -> None:
+    def __init__(self, width: int = 32, channels: int = 1) -> None:
         super().__init__()
         widths = [width, 2 * width, 4 * width, 8 * width]
         stem = nn.Sequential(
-            nn.Conv2d(1, width, 3, padding=1),
+            nn.Conv2d(channels, width, 3, padding=1),
             _keras_norm(width),
             *_dense(width, width),
             *_separable(width, width),
@@ -91,11 +100,11 @@ class SeparableUNet(nn.Module):
 
 
 class ResidualUNet(nn.Module):
-    """A six-level U-Net of residual blocks."""
+    """A U-Net of residual blocks."""
 
-    def __init__(self, channels: int, width: int) -> None:
+    def __init__(self, channels: int, width: int, levels: int) -> None:
         super().__init__()
-        widths = [width * factor for factor in (1, 2, 4, 8, 8, 8)]
+        widths = [width * min(2**level, 8) for level in range(levels)]
         self.stem = nn.Conv2d(channels, width, 3, padding=1)
         self.encoder = nn.ModuleList(_Residual(before, c) for before, c in pairwise([width, *widths]))
         self.decoder = nn.ModuleList(_Residual(below + c, c) for below, c in pairwise(reversed(widths)))

@@ -17,7 +17,7 @@ from torch import Tensor
 from geoskel_ops.wording import counted
 from training.datasets import Sample
 from training.recipes import Recipe
-from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_skeleton
+from training.resizing import MAX_NETWORK_PIXELS, canvas_side, normalised_size, resize, resize_mask, resize_skeleton
 from training.views import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, VIEW_SETS
 
 _VOID = 2  # In the label's channel, beside 0 and 1.
@@ -126,10 +126,11 @@ class Batches:
 def _prepare(sample: Sample, scale: float, recipe: Recipe) -> np.ndarray:
     image, label = sample.image, sample.label
     size = normalised_size(label.shape, recipe.pixels, scale)
-    if size != label.shape or recipe.protocol == "skeleton":  # Shapes are scored on the label's own pixels.
-        image, label = resize(image, size), resize_skeleton(label, size)
+    if size != label.shape or recipe.protocol == "skeleton":  # Masks are scored on the label's own pixels.
+        resize_label = resize_mask if recipe.protocol == "segmentation" else resize_skeleton
+        image, label = resize(image, size), resize_label(label, size)
     if sample.void is not None:
-        label = np.where(resize(sample.void.astype(np.float32), size) > 0.5, np.uint8(_VOID), label)
+        label = np.where(resize_mask(sample.void, size), np.uint8(_VOID), label)
     return np.dstack([image, label])
 
 

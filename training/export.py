@@ -36,7 +36,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
 
 def write_graph(predictor: Predictor, path: Path) -> None:
     """The predictor must be on the CPU."""
-    channels = 1 if isinstance(predictor.model, StagedUNet) else 3
+    channels = 1 if isinstance(predictor.model, StagedUNet) and not predictor.model.colour else 3
     program = _trace(_Graph(predictor).eval().requires_grad_(False), channels)
     metadata = {name: str(getattr(predictor, name)) for name in ("threshold", "pixels", "protocol")}
     content = _ENCODERS[path.suffix](program, metadata)

@@ -54,7 +54,7 @@ class Predictor:
         return np.rint(255 * mean).astype(np.uint8)
 
     def skeleton(self, levels: np.ndarray) -> np.ndarray:
-        if self.protocol == "shapes":
+        if self.protocol != "skeleton":
             return levels / 255 >= self.threshold
         # Enlarged past the size that the network saw, a ridge is too flat to suppress and grows spurs.
         size = normalised_size(levels.shape, min(self.pixels, levels.size), 1)

@@ -6,10 +6,12 @@ import re
 from torch import Tensor
 from torch.nn import functional as F
 
-from geoskel_ops import GeoSkeletonLoss
+from geoskel_ops import BoundaryLoss, GeoSkeletonLoss, HausdorffDTLoss, SkeletonRecallLoss, SoftClDiceLoss
+from geoskel_ops.arguments import Options
 
-_GEOMETRIC_TERMS = ("gwc", "whd", "ppl")
-_TERMS = ("bce", "dice", *_GEOMETRIC_TERMS)
+_FUSED_TERMS = ("gwc", "whd", "ppl")
+TERMS = ("bce", "dice", *_FUSED_TERMS, "cldice", "skeleton_recall", "hausdorff_dt", "boundary")
+_OPTIONS: Options = {"activation": "sigmoid", "reduction": "none"}
 
 
 def parse_loss(text: str) -> dict[str, float]:
@@ -20,9 +22,9 @@ def parse_loss(text: str) -> dict[str, float]:
             weight = float(factor or 1)
         except ValueError:
             weight = math.nan
-        if name not in _TERMS or name in weights or not 0 < weight < math.inf:
+        if name not in TERMS or name in weights or not 0 < weight < math.inf:
             raise ValueError(
-                f"cannot read {term!r} in the loss {text!r}: name each of {', '.join(_TERMS)} at most once, "
+                f"cannot read {term!r} in the loss {text!r}: name each of {', '.join(TERMS)} at most once, "
                 "with an optional positive weight, as in dice+10*bce"
             )
         weights[name] = weight
@@ -32,24 +34,24 @@ def parse_loss(text: str) -> dict[str, float]:
 class Objective:
     """Gives each image's loss, (B,), from (B, 1, H, W) logits and labels. `mask` is False on padding."""
 
-    def __init__(self, weights: dict[str, float], positive_weight: float, gamma: float, soft_min: float) -> None:
+    def __init__(
+        self, weights: dict[str, float], positive_weight: float, gamma: float, soft_min: float, cldice_iter: int
+    ) -> None:
         self.weights, self.positive_weight = weights, positive_weight
-        self.geometric = None
-        if any(name in self.weights for name in _GEOMETRIC_TERMS):
-            self.geometric = GeoSkeletonLoss(
-                gwc=self.weights.get("gwc", 0.0),
-                whd=self.weights.get("whd", 0.0),
-                ppl=self.weights.get("ppl", 0.0),
-                gamma=gamma,
-                soft_min=soft_min or None,
-                activation="sigmoid",
-                reduction="none",
-            )
+        losses = {
+            "cldice": SoftClDiceLoss(cldice_iter, **_OPTIONS),
+            "skeleton_recall": SkeletonRecallLoss(**_OPTIONS),
+            "hausdorff_dt": HausdorffDTLoss(**_OPTIONS),
+            "boundary": BoundaryLoss(**_OPTIONS),
+        }
+        self.losses = [(weights[name], loss) for name, loss in losses.items() if name in weights]
+        gwc, whd, ppl = (weights.get(name, 0.0) for name in _FUSED_TERMS)
+        if gwc or whd or ppl:
+            fused = GeoSkeletonLoss(gwc=gwc, whd=whd, ppl=ppl, gamma=gamma, soft_min=soft_min or None, **_OPTIONS)
+            self.losses.append((1.0, fused))
 
     def __call__(self, logits: Tensor, label: Tensor, mask: Tensor) -> Tensor:
-        terms = []
-        if self.geometric is not None:
-            terms.append(self.geometric(logits, label, mask)[:, 0])
+        terms = [weight * loss(logits, label, mask)[:, 0] for weight, loss in self.losses]
         if "bce" in self.weights:
             weight = mask * (1.0 + (self.positive_weight - 1) * label)
             entropy = F.binary_cross_entropy_with_logits(logits, label.float(), weight, reduction="none")

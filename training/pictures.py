@@ -63,7 +63,8 @@ def draw_learning_curves(history: Sequence[dict[str, Any]]) -> bytes:
         for key, name, style in (("loss", "training", ".-"), ("validation_loss", "validation", "o-")):
             if points := [(p["update"], p[key]) for p in history if p["stage"] == stage and key in p]:
                 axes.plot(*np.transpose(points), style, label=name, markersize=4)
-        axes.set(ylabel="loss", yscale="log")
+        is_positive = axes.dataLim.ymin > 0  # The boundary loss need not be.
+        axes.set(ylabel="loss", yscale="log" if is_positive else "linear")
         axes.legend()
     return _render(figure)
 

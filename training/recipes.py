@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from models.backbones import HUB
-from training.objective import Objective, parse_loss
+from training.objective import TERMS, Objective, parse_loss
 from training.views import VIEW_SETS
+
+_PROTOCOLS = ("shapes", "skeleton", "segmentation")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Recipe:
     recipe: str = _setting("paper", "where the defaults and the design come from", choices=("paper", "best"))
     stages: int = _setting(2, "U-Nets in series; for geoskeletonnet, 2 adds fine-tuning", least=1, below=10)
     width: int = _setting(32, "channels of the U-Net's first level, each side output or a ViT's head", least=1)
+    levels: int = _setting(6, "levels of the residual U-Net", least=1, below=7)
     backbone: str = _setting("vgg16", "geoskeletonnet's backbone: vgg16 or a timm model")
     input_scale: float = _setting(1.0, "the value of white in the first U-Net's input", above=0)
 
@@ -43,12 +46,13 @@ class Recipe:
     pad_to: int = _setting(32, "pad sides to a multiple of this, so that images can be batched", least=1)
     holdout: float = _setting(0.0, "share of the training images kept for validation", least=0, below=1)
 
-    loss: str = _setting("bce", "weighted terms among bce, dice, gwc, whd and ppl, as in dice+10*bce")
-    late_dice: float = _setting(0.0, "weight of a Dice term that joins the loss halfway through a stage", least=0)
+    loss: str = _setting("bce", f"a sum such as dice+10*bce, of terms among {', '.join(TERMS)}")
+    late_loss: str = _setting("", "more such terms, which join halfway through a stage")
     finetune_loss: str = _setting("0.01*whd+0.01*ppl", "the loss of geoskeletonnet's second stage")
     positive_weight: float = _setting(1.0, "weight of skeleton pixels in bce", above=0)
     gamma: float = _setting(0.5, "GWC's distance exponent; 0 gives balanced cross-entropy", least=0)
     soft_min: float = _setting(0.0, "WHD's negative soft-minimum exponent; 0 gives GeoSkeletonNet's Eq. 4")
+    cldice_iter: int = _setting(3, "clDice's erosions: about the radius of the thickest tube", least=0, below=1001)
 
     batch_size: int = _setting(32, "images in a batch, over all processes", least=1)
     accumulate: int = _setting(1, "batches averaged into one update", least=1)
@@ -65,7 +69,7 @@ class Recipe:
     average: float = _setting(0.0, "or else with the mean weights of this last share of it", least=0, below=1)
     seed: int = _setting(0, "seeds the weights, the order of batches and augmentation", least=0, below=2**32)
 
-    protocol: str = _setting("shapes", "score masks by F1 or maps by ODS", choices=("shapes", "skeleton"))
+    protocol: str = _setting("shapes", "what the labels are, and so the scores", choices=_PROTOCOLS)
     test_scales: tuple[float, ...] = _setting((1.0,), "average predictions over these", above=0, below=8)
     test_views: str = _setting("none", "and over these turns and mirrors", choices=tuple(VIEW_SETS))
     threshold: float | None = _setting(None, "fix the threshold instead of choosing it", above=0, below=1)
@@ -80,22 +84,22 @@ class Recipe:
             raise ValueError(f"--soft-min must be negative, or 0 for Eq. 4, not {self.soft_min}")
         if self.arch == "geoskeletonnet" and self.stages > 2:
             raise ValueError(f"--stages must be 1 or 2 for geoskeletonnet, not {self.stages}")
-        parse_loss(self.loss)
+        self.objective(late=True)
         parse_loss(self.finetune_loss)
 
     def stage(self, index: int) -> "Recipe":
         """The settings that hold during one stage."""
         if self.arch == "geoskeletonnet" and index == 1:
             return replace(
-                self, loss=self.finetune_loss, late_dice=0.0, lr=self.finetune_lr, epochs=self.finetune_epochs
+                self, loss=self.finetune_loss, late_loss="", lr=self.finetune_lr, epochs=self.finetune_epochs
             )
         return self
 
     def objective(self, *, late: bool = False) -> Objective:
         weights = parse_loss(self.loss)
-        if late and self.late_dice:
-            weights["dice"] = weights.get("dice", 0.0) + self.late_dice
-        return Objective(weights, self.positive_weight, self.gamma, self.soft_min)
+        if late and self.late_loss:
+            weights |= {name: weights.get(name, 0.0) + more for name, more in parse_loss(self.late_loss).items()}
+        return Objective(weights, self.positive_weight, self.gamma, self.soft_min, self.cldice_iter)
 
     def updates(self, batches_per_epoch: int) -> int:
         by_epochs = self.epochs and math.ceil(self.epochs * batches_per_epoch / self.accumulate)
@@ -169,7 +173,7 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
         "jitter": 0.15,
         "pad_to": 14,
         "holdout": 0.05,
-        "late_dice": 3000.0,
+        "late_loss": "3000*dice",
         "batch_size": 6,
         "lr": 1.5e-3,
         "backbone_lr_factor": 1 / 15,
@@ -183,6 +187,21 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
         "test_scales": (0.85, 1.0, 1.15),
         "test_views": "mirror",
     },
+}
+
+# The best U-Net's changes for masks of tubes, which are told from what is near them.
+_TUBES: dict[str, Any] = {
+    "width": 12,
+    "levels": 4,
+    "shift": False,
+    "jitter": 0.2,
+    "crop": 64,
+    "holdout": 0.0,
+    "loss": "dice+bce",
+    "batch_size": 8,
+    "lr": 1e-2,
+    "steps": 4000,
+    "threshold": 0.5,
 }
 
 # Generated shapes are small, and their runs are sized for one CPU core.
@@ -204,11 +223,14 @@ _GENERATED: dict[tuple[str, str], dict[str, Any]] = {
 
 
 def make_recipe(arch: str, recipe: str = "paper", *, generated: bool = False, **changes: Any) -> Recipe:
-    defaults = _DEFAULTS[arch, recipe] | (_GENERATED[arch, recipe] if generated else {})
+    is_for_tubes = (arch, recipe, changes.get("protocol")) == ("unet2stage", "best", "segmentation")
+    defaults = (
+        _DEFAULTS[arch, recipe] | (_TUBES if is_for_tubes else {}) | (_GENERATED[arch, recipe] if generated else {})
+    )
     if "epochs" in changes:  # A length that was asked for is not cut short by a default.
         defaults.pop("steps", None)
     if arch == "geoskeletonnet" and any(name.startswith("finetune_") for name in changes):
         defaults["stages"] = 2  # Nor is the fine-tuning that was asked for left out.
     if "loss" in changes:  # Nor is a loss added to.
-        defaults.pop("late_dice", None)
+        defaults.pop("late_loss", None)
     return Recipe(arch, recipe, **defaults | changes)

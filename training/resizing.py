@@ -30,6 +30,10 @@ def resize(array: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return np.array(Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR))
 
 
+def resize_mask(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    return resize(mask.astype(np.float32), size) > 0.5
+
+
 def resize_skeleton(skeleton: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Keeps every pixel that the resized line touches, so that it stays unbroken, and thins it again."""
     return thin_mask(resize(skeleton.astype(np.float32), size) > 0)

@@ -58,7 +58,7 @@ class Run:
         if recipe.holdout:
             self.train, self.held_out = split_off(dataset.train, recipe.holdout)
         if not any(sample.label.any() for sample in self.train):
-            raise ValueError("every training label is empty: skeleton pixels must be non-zero")
+            raise ValueError("every training label is empty: the pixels to be found must be non-zero")
         for sample in dataset.train + dataset.evaluation:
             require_network_size(sample.name, sample.image.shape, recipe.pixels, recipe.test_scales)
         self.batches = Batches(self.train, recipe, runtime.device)
@@ -78,7 +78,8 @@ class Run:
         recipe = self.recipe
         torch.manual_seed(recipe.seed)
         if recipe.arch == "unet2stage":
-            return StagedUNet(recipe.recipe, recipe.width, input_scale=recipe.input_scale)
+            colour = recipe.protocol == "segmentation"
+            return StagedUNet(recipe.recipe, recipe.width, 1, recipe.input_scale, recipe.levels, colour)
         return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
 
     def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:

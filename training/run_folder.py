@@ -96,7 +96,7 @@ class RunFolder:
     ) -> None:
         self.predictions.mkdir(exist_ok=True)
         for sample, levels in zip(samples, evaluation.maps, strict=True):
-            prediction = predictor.skeleton(levels) if predictor.protocol == "shapes" else levels
+            prediction = levels if predictor.protocol == "skeleton" else predictor.skeleton(levels)
             write_files({self.predictions / f"{sample.name}.png": encode_signed(sample.name, prediction)})
         overlays = {}
         for index in np.linspace(0, len(samples) - 1, min(len(samples), _OVERLAYS_SHOWN), dtype=int):
@@ -113,4 +113,5 @@ class RunFolder:
 
 def headline(scores: dict[str, Any]) -> str:
     names = {"f1": "F1", "m_ccorr": "M-CCORR", "ods": "ODS", "ois": "OIS", "ap": "AP"}
+    names |= {"dice": "Dice", "cldice": "clDice", "betti_0_error": "Betti-0 error"}
     return ", ".join(f"{name} {scores[key]:.4f}" for key, name in names.items() if key in scores)

@@ -21,8 +21,8 @@ class Evaluation(NamedTuple):
 
 def score(predictor: Predictor, samples: Sequence[Sample]) -> Evaluation:
     maps = _predict(predictor, samples)
-    if predictor.protocol == "shapes":
-        scores = evaluate(zip(map(predictor.skeleton, maps), _labels(samples), strict=True), "shapes")
+    if predictor.protocol != "skeleton":
+        scores = evaluate(zip(map(predictor.skeleton, maps), _labels(samples), strict=True), predictor.protocol)
         precision, recall, _ = _sweep_overlap(maps, samples).tolist()
         curve = {"threshold": _THRESHOLDS.tolist(), "precision": precision, "recall": recall}
     else:
@@ -34,7 +34,7 @@ def score(predictor: Predictor, samples: Sequence[Sample]) -> Evaluation:
 
 def choose_threshold(predictor: Predictor, samples: Sequence[Sample]) -> float:
     maps = _predict(predictor, samples)
-    if predictor.protocol == "shapes":
+    if predictor.protocol != "skeleton":
         return float(_THRESHOLDS[_sweep_overlap(maps, samples)[2].argmax()])
     return _score_maps(maps, samples)["threshold"]
 

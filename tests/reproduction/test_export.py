@@ -14,12 +14,13 @@ from training.recipes import make_recipe
 DESIGNS = {
     "unet-paper": lambda: StagedUNet("paper", 2, stages=2, input_scale=255),
     "unet-best": lambda: StagedUNet("best", 2),
+    "colour-unet": lambda: StagedUNet("best", 2, levels=2, colour=True),
     "geoskeletonnet-paper": lambda: GeoSkeletonNet("paper", 8, "test_resnet", "random"),
     "geoskeletonnet-best": lambda: GeoSkeletonNet("best", 8, "test_resnet", "random"),
     "geoskeletonnet-transformer": lambda: GeoSkeletonNet("best", 8, "test_vit", "random"),
 }
 # Both formats come from one trace, which takes seconds, so some pairs wait for a release.
-SLOW = {"unet-paper.pt2", "unet-best.onnx", "geoskeletonnet-paper.pt2", "geoskeletonnet-best.onnx"}
+SLOW = {"unet-paper.pt2", "unet-best.onnx", "colour-unet.onnx", "geoskeletonnet-paper.pt2", "geoskeletonnet-best.onnx"}
 CASES = [
     pytest.param(design, suffix, marks=[pytest.mark.stress] * (design + suffix in SLOW))
     for design in DESIGNS
@@ -64,7 +65,7 @@ def test_the_graph_gives_the_single_view_at_other_sizes(tmp_path, design, suffix
     checkpoint, path = save_net(design, tmp_path, pixels=0, threshold=0.25), tmp_path / f"net{suffix}"
     assert run_predict(checkpoint, "--export", path) == 0
     graph, metadata = load_graph(path)
-    channels, protocol = (1, "shapes") if design.startswith("unet") else (3, "skeleton")
+    channels, protocol = 1 if design.startswith("unet") else 3, "shapes" if "unet" in design else "skeleton"
     assert metadata.items() >= {"threshold": "0.25", "pixels": "0", "protocol": protocol}.items()
     assert str(Path(__file__).parents[2] / "models").encode() not in path.read_bytes()
     assert b"geoskel::" not in path.read_bytes()

@@ -3,8 +3,10 @@ import json
 from pathlib import Path
 
 import pytest
-from reproduction_helpers import ON_CPU, TINY_GEO, write_dataset
+import torch
+from reproduction_helpers import ON_CPU, TINY_GEO, run_train, write_dataset
 
+from training.checkpoints import load_checkpoint
 from training.recipes import Recipe
 
 
@@ -30,6 +32,19 @@ def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(compare_l
     assert compare_losses.main([*command, "--steps", "3"]) == 1
 
 
+def test_an_arm_that_shares_its_first_half_ends_as_its_own_run(compare_losses, tmp_path, monkeypatch):
+    nets, measure = [], compare_losses.measure_masks
+    monkeypatch.setattr(compare_losses, "measure_masks", lambda *both: nets.append(both[0].model) or measure(*both))
+    flags = ["--protocol", "segmentation", "--data", str(write_dataset(tmp_path, 6)), "--width", "2", "--steps", "5"]
+    flags += ["--holdout", "0", *ON_CPU]
+    arm = "--late-loss whd+cldice --soft-min -1"
+    assert compare_losses.main([*flags, "--seeds", "1", f"--arm={arm}", "--out", str(tmp_path / "out")]) == 0
+    assert "| Flags | Dice | clDice | Betti-0 error |" in (tmp_path / "out/results.md").read_text(encoding="utf-8")
+    assert run_train("--arch", "unet2stage", "--recipe", "best", *flags, *arm.split(), "--out", tmp_path / "run") == 0
+    weights = load_checkpoint(tmp_path / "run")["weights"]
+    assert [all(torch.equal(x, weights[name]) for name, x in net.state_dict().items()) for net in nets] == [False, True]
+
+
 def test_the_table_shows_paired_differences(compare_losses):
     results = {"a": [{"ODS": 0.5}, {"ODS": 0.7}], "b": [{"ODS": 0.51}, {"ODS": 0.73}]}
     rows = compare_losses.format_table(results, paired=True).splitlines()[2:]
@@ -37,5 +52,10 @@ def test_the_table_shows_paired_differences(compare_losses):
 
 
 def test_every_listed_arm_is_a_different_recipe(compare_losses):
-    for arms in (compare_losses.FIRST_STAGE, compare_losses.FINE_TUNING, compare_losses.GRADIENTS):
+    for arms in (
+        compare_losses.FIRST_STAGE,
+        compare_losses.FINE_TUNING,
+        compare_losses.GRADIENTS,
+        compare_losses.TUBES,
+    ):
         assert len({compare_losses.with_flags(Recipe(), arm) for arm in arms}) == len(arms)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from geoskel_ops import reference
-from training.objective import parse_loss
+from geoskel_ops import functional, reference
+from training.objective import TERMS, parse_loss
 from training.recipes import Recipe, flag, make_recipe
 
 
@@ -37,7 +37,29 @@ def test_geoskeletonnets_stages_use_the_papers_losses(maps):
         assert recipe.stage(stage).objective()(*maps).mean().item() == pytest.approx(expected.item(), rel=1e-5)
 
 
-@pytest.mark.parametrize("loss", ["bce", "dice", "gwc", "whd", "ppl"])
+def test_every_loss_of_the_package_is_a_term(maps):
+    terms = {
+        "geometric_cross_entropy_loss": "gwc",
+        "weighted_hausdorff_loss": "whd",
+        "patch_point_loss": "ppl",
+        "soft_cldice_loss": "cldice",
+        "skeleton_recall_loss": "skeleton_recall",
+        "hausdorff_dt_loss": "hausdorff_dt",
+        "boundary_loss": "boundary",
+    }
+    assert {name for name in functional.__all__ if name.endswith("_loss")} == {*terms, "geoskeleton_loss"}
+    logits, label, _ = maps
+    expected = 0
+    for weight, name in enumerate(terms, 1):
+        own = {"iter_": 1} if name == "soft_cldice_loss" else {}
+        value = getattr(reference, name)(logits.double().sigmoid(), label, reduction="none", **own)[:, 0]
+        torch.testing.assert_close(Recipe(loss=terms[name], cldice_iter=1).objective()(*maps), value.float())
+        expected += weight * value.float()
+    everything = "+".join(f"{weight}*{term}" for weight, term in enumerate(terms.values(), 1))
+    torch.testing.assert_close(Recipe(loss=everything, cldice_iter=1).objective()(*maps), expected)
+
+
+@pytest.mark.parametrize("loss", TERMS)
 def test_padding_changes_no_loss(maps, loss):
     padded = F.pad(maps[0], (0, 9, 0, 5), value=4.0), *(F.pad(x, (0, 9, 0, 5)) for x in maps[1:])
     objective = Recipe(loss=loss).objective()
@@ -86,6 +108,7 @@ def test_bad_settings_name_their_flag(name, value):
 def test_the_docs_table_holds_every_recipes_defaults():
     page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
     recipes = [make_recipe(arch, name) for name in ("paper", "best") for arch in ("unet2stage", "geoskeletonnet")]
+    recipes.append(make_recipe("unet2stage", "best", protocol="segmentation"))
     rows = re.findall(r"^\| `--([a-z-]+)` \|(.*)\|$", page.partition("## Settings")[2], re.MULTILINE)
     assert {name.replace("-", "_") for name, _ in rows} == vars(recipes[0]).keys() - {"arch", "recipe"}
     for name, cells in rows:

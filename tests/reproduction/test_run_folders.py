@@ -53,7 +53,7 @@ def save_as_first_release(run):
     del checkpoint["settings"]
     torch.save(checkpoint, run / "checkpoint.pt")
     reading = ("invert", "white", "void", "label_variable", "prediction_variable")
-    for name in (*reading, "input_scale", "trim", "late_dice", "norm_momentum", "average"):
+    for name in (*reading, "input_scale", "trim", "late_loss", "norm_momentum", "average", "levels", "cldice_iter"):
         del settings[name]
     (run / "settings.json").write_text(json.dumps(settings))
     for path in run.glob("predictions/*.png"):

@@ -18,6 +18,7 @@ from reproduction_helpers import (
     TINY_VIT,
     assert_same_weights,
     before_update,
+    run_predict,
     run_train,
     step_and_save_gradient,
     write_dataset,
@@ -66,6 +67,26 @@ def test_the_saved_predictions_give_the_reported_scores(data, tmp_path, flags, p
     scores, reported = metrics.evaluate(pairs, protocol), read_metrics(tmp_path)
     assert [reported[key] for key in keys] == [scores[key] for key in keys]
     assert len(reported["stages"]) == 2
+
+
+def test_a_segmentation_run_tells_colours_apart_and_keeps_the_masks_width(tmp_path):
+    for folder in ("images", "labels"):
+        (tmp_path / folder).mkdir()
+    for number in range(10):
+        label = np.zeros((72, 80), bool)
+        label[5 * number + 4 :][:10, 6:70] = True
+        image = np.where(label[..., None], np.uint8([200, 100, 150]), np.uint8([100, 200, 150]))  # One grey.
+        Image.fromarray(image).save(tmp_path / f"images/{number}.png")
+        Image.fromarray(label).save(tmp_path / f"labels/{number}.png")
+    flags = "--arch unet2stage --recipe best --protocol segmentation --width 4 --levels 2 --batch-size 2 --steps 120"
+    flags += " --lr 0.05 --scales 0.8 1 --loss dice+bce+0.1*cldice+0.1*skeleton_recall+0.01*boundary"
+    assert run_train(*flags.split(), "--data", tmp_path, "--out", tmp_path / "run") == 0
+    assert run_predict(tmp_path / "run", tmp_path / "images", "--out", tmp_path / "found") == 0
+    reported = read_metrics(tmp_path / "run")
+    assert reported["dice"] > 0.95
+    for folder in ("run/predictions", "found/skeletons"):
+        pairs = [[files.read_mask(tmp_path / side / f"{n}.png") for side in (folder, "labels")] for n in (2, 8)]
+        assert metrics.evaluate(pairs, "segmentation").items() <= reported.items()
 
 
 @pytest.mark.parametrize(

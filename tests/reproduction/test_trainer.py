@@ -36,7 +36,7 @@ def test_a_stage_ends_with_the_mean_of_its_last_weights():
 def test_dice_joins_the_loss_halfway(monkeypatch):
     seen, call = [], Objective.__call__
     monkeypatch.setattr(Objective, "__call__", lambda self, *maps: seen.append(self.weights) or call(self, *maps))
-    make_trainer(width=2, steps=4, late_dice=7.0).fit()
+    make_trainer(width=2, steps=4, late_loss="7*dice").fit()
     assert seen == 2 * [{"bce": 1}] + 2 * [{"bce": 1, "dice": 7}]
 
 
