@@ -1,142 +1,133 @@
-"""Learns to find and count cells in generated images, from one point a cell and nothing else."""
+"""Learns to find and count objects from one point each: in your images, or in generated ones of cells.
+
+A third of the images train the net, a third choose how points are read from its maps, and the rest are scored.
+"""
 
 import argparse
+import json
+import math
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import torch
+from generated_cells import draw_scene
 from matplotlib.figure import Figure
-from scipy import ndimage
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
-from torch import Tensor, nn
+from point_training import (
+    Criterion,
+    choose_decoding,
+    heat_map_loss,
+    locate,
+    make_scene,
+    predict,
+    score,
+    thirds,
+    train,
+    within_crop,
+)
+from torch import Tensor
 
-from geoskel_ops import WeightedHausdorffLoss
+from geoskel_ops import WeightedHausdorffLoss, files
 from geoskel_ops.cli.endings import exit_status
+from geoskel_ops.files.images import read_levels, to_network_input
+from geoskel_ops.grey_levels import white_of_depth
 
-SIDE = 64
-MOST_CELLS = 12
-CELL_GAP = 7.0  # between centres, so the larger cells overlap
-MATCH_RADIUS = 3.0
-GRID = np.indices((SIDE, SIDE), dtype=np.float32).transpose(1, 2, 0)
+GENERATED = 300
+SHOWN = 4
 
-
-class Scenes(NamedTuple):
-    images: Tensor  # (count, 1, SIDE, SIDE)
-    points: list[Tensor]  # for each image (cells, 2): row and column, off the pixel grid
+Labelled = dict[str, tuple[np.ndarray, np.ndarray]]  # By name, an (H, W, 3) image and its (M, 2) points.
 
 
-def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Round cells, and equally bright fibres that must be ignored, under noise and uneven light."""
-    centres = np.empty((0, 2))
-    for centre in rng.uniform(2, SIDE - 3, (rng.integers(MOST_CELLS + 1), 1, 2)):
-        if (cdist(centre, centres) > CELL_GAP).all():
-            centres = np.concatenate([centres, centre])
-    outlines = [np.linalg.norm(GRID - centre, axis=2) - rng.uniform(2.5, 4.5) for centre in centres]
-    for _ in range(3):
-        angle, offset = rng.uniform(0, np.pi), GRID - rng.uniform(0, SIDE, 2)
-        along, across = offset @ [np.cos(angle), np.sin(angle)], offset @ [-np.sin(angle), np.cos(angle)]
-        outlines.append(np.hypot(np.maximum(np.abs(along) - rng.uniform(5, 14), 0), across) - 1.2)
-    shapes = np.max([rng.uniform(0.6, 1) * np.clip(0.5 - outline, 0, 1) for outline in outlines], axis=0)
-    light = (GRID / SIDE - 0.5) @ rng.uniform(-0.4, 0.4, 2)
-    return shapes + light + rng.normal(0, 0.15, shapes.shape), centres
+def read_folder(folder: Path, columns: str | None = None) -> Labelled:
+    labels = files.read_labelled_points(folder, columns=columns)
+    if len(labels) < 3:
+        raise ValueError(f"{folder}: training, choosing and scoring need three images, but it has {len(labels)}")
+    levels = {path: read_levels(path) for path in labels}
+    for path, points in labels.items():
+        height, width = levels[path].shape[:2]
+        if points.shape[1] != 2 or ((points < -1) | (points > (height, width))).any():
+            raise ValueError(
+                f"{path}: its points must be rows and columns within its {height} rows and {width} columns"
+            )
+    white = white_of_depth(levels.values())  # One for all, so that a dim image stays dim.
+    conventions = files.Conventions(white=white if white > 1 else None)
+    return {
+        path.name: (to_network_input(path, levels[path], conventions, shape=False), labels[path]) for path in labels
+    }
 
 
-def draw_scenes(count: int, rng: np.random.Generator) -> Scenes:
-    images, points = zip(*(draw_scene(rng) for _ in range(count)), strict=True)
-    return Scenes(torch.tensor(np.stack(images)).float()[:, None], [torch.tensor(p).float() for p in points])
+def hausdorff_loss(soft_min: float) -> Criterion:
+    criterion = WeightedHausdorffLoss(soft_min=soft_min, activation="sigmoid")
+    return lambda logits, points: criterion(logits, [within_crop(each) for each in points])
 
 
-def make_net(width: int = 16) -> nn.Module:
-    layers: list[nn.Module] = []
-    for index, dilation in enumerate([1, 2, 3, 2, 1]):
-        convolution = nn.Conv2d(width if index else 1, width, 3, padding=dilation, dilation=dilation)
-        layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Conv2d(width, 1, 1))
-
-
-def train(net: nn.Module, scenes: Scenes, criterion: nn.Module, steps: int) -> None:
-    optimizer = torch.optim.Adam(net.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
-    for step in range(1, steps + 1):
-        chosen = torch.randint(len(scenes.images), (8,))
-        loss = criterion(net(scenes.images[chosen]), [scenes.points[index] for index in chosen])
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-        if step % 200 == 0:
-            print(f"step {step}: loss {loss.item():.2f}")
-
-
-def locate(probabilities: np.ndarray) -> np.ndarray:
-    """One point for each connected patch of likely pixels."""
-    patches, count = ndimage.label(probabilities > 0.5, np.ones((3, 3)))
-    return np.reshape(ndimage.center_of_mass(probabilities, patches, range(1, count + 1)), (count, 2))
-
-
-def count_matches(found: np.ndarray, truth: np.ndarray) -> int:
-    """The most pairs within MATCH_RADIUS that use no point twice."""
-    close = cdist(found, truth) <= MATCH_RADIUS
-    return int(close[linear_sum_assignment(close, maximize=True)].sum())
-
-
-def print_scores(found: list[np.ndarray], truths: list[np.ndarray]) -> None:
-    matches = sum(map(count_matches, found, truths))
-    counts, true_counts = np.array([len(f) for f in found]), np.array([len(t) for t in truths])
-    print(
-        f"{len(truths)} new images, {true_counts.sum()} cells: "
-        f"precision {matches / max(counts.sum(), 1):.3f}, recall {matches / true_counts.sum():.3f}, "
-        f"F1 {2 * matches / (counts.sum() + true_counts.sum()):.3f}, "
-        f"mean count error {np.abs(counts - true_counts).mean():.2f}"
-    )
-
-
-def save_picture(scenes: Scenes, maps: np.ndarray, found: list[np.ndarray], path: Path) -> None:
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    panels = figure.subplots(2, 5, subplot_kw={"xticks": [], "yticks": []})
-    for index, (above, below) in enumerate(panels.T):
-        truth = scenes.points[index].numpy()
-        above.imshow(scenes.images[index, 0].numpy(), cmap="gray")
-        above.plot(*truth.T[::-1], "o", color="tab:cyan", fillstyle="none", markersize=13, label="label")
-        above.plot(*found[index].T[::-1], "+", color="tab:red", markersize=8, markeredgewidth=2, label="found")
-        above.set_title(f"{len(truth)} cells, {len(found[index])} found")
-        below.imshow(maps[index], cmap="magma", vmin=0, vmax=1)
+def save_picture(
+    shown: Sequence[tuple[np.ndarray, np.ndarray]], maps: list[Tensor], found: list[Tensor], path: Path
+) -> None:
+    figure = Figure(figsize=(3.2 * len(shown), 6.8), layout="constrained")
+    panels = figure.subplots(2, len(shown), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for (above, below), (image, truth), probabilities, points in zip(panels.T, shown, maps, found, strict=False):
+        above.imshow(image)
+        above.plot(*truth.T[::-1], "o", color="cyan", fillstyle="none", markersize=8, label="label")
+        above.plot(*points.numpy().T[::-1], "+", color="orange", markersize=6, markeredgewidth=1.5, label="found")
+        above.set_title(f"{len(truth)} labelled, {len(points)} found")
+        below.imshow(probabilities.numpy(), cmap="magma", vmin=0, vmax=1)
     panels[0, 0].set_ylabel("Image")
     panels[1, 0].set_ylabel("The net's output")
     figure.legend(handles=panels[0, 0].lines, loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=90)
 
 
-def main() -> None:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=1200, help="default: %(default)s")
-    parser.add_argument("--soft-min", type=float, default=-9.0, metavar="Q", help="default: %(default)s")
-    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="images with dot images or CSV files")
+    parser.add_argument("--columns", choices=("xy", "yx"), help="their order in CSV files with no header")
+    parser.add_argument(
+        "--radius", type=float, help="of a match, and so about an object's; default: 10, or 3 without data"
+    )
+    parser.add_argument(
+        "--soft-min", type=float, metavar="Q", help="train with the Hausdorff loss instead of a heat map"
+    )
+    parser.add_argument("--steps", type=int, help="default: 5000, or 400 without data")
+    parser.add_argument("--seed", type=int, default=0, help="of the split and the training; default: %(default)s")
     parser.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: %(default)s")
-    args = parser.parse_args()
-    if args.steps < 1 or args.seed < 0:
-        parser.error(f"--steps must be positive and --seed not negative, not {args.steps} and {args.seed}")
-    criterion = WeightedHausdorffLoss(soft_min=args.soft_min, activation="sigmoid")
+    known, _ = parser.parse_known_args(argv)
+    parser.set_defaults(**({"radius": 10.0, "steps": 5000} if known.data else {"radius": 3.0, "steps": 400}))
+    args = parser.parse_args(argv)
+    if args.steps < 1 or args.seed < 0 or not 0 < args.radius < math.inf:
+        parser.error("--steps and --radius must be positive, and --seed not negative")
+    if args.data and args.out.resolve() in (args.data.resolve(), *(each.resolve() for each in args.data.glob("*"))):
+        parser.error(f"the results in {args.out} would be taken for data; choose an --out outside {args.data}")
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args, start = parse(argv), time.perf_counter()
+    criterion = heat_map_loss if args.soft_min is None else hausdorff_loss(args.soft_min)
+    rng = np.random.default_rng(args.seed)
+    data = (
+        read_folder(args.data, args.columns) if args.data else {f"cells-{i}": draw_scene(rng) for i in range(GENERATED)}
+    )
+    parts = [[list(data)[index] for index in part] for part in thirds(len(data), args.seed)]
+    training, choosing, test = ([make_scene(*data[name], args.radius) for name in part] for part in parts)
+    if not any(len(scene.points) for scene in training):
+        raise ValueError("the training images have no points; add images, or try another --seed")
     args.out.mkdir(parents=True, exist_ok=True)
 
-    start = time.perf_counter()
-    torch.manual_seed(args.seed)
-    rng = np.random.default_rng(args.seed)
-    training, test = draw_scenes(1000, rng), draw_scenes(300, rng)
-    net = make_net().to(memory_format=torch.channels_last)
-    train(net, training, criterion, args.steps)
+    net = train(training, criterion, args.steps, args.seed)
+    decoding = choose_decoding(net, choosing, args.radius)
+    maps = [predict(net, scene) for scene in test]
+    found = locate(maps, test, decoding)
+    scores = score(found, test, args.radius)
 
-    with torch.no_grad():
-        maps = net.eval()(test.images).sigmoid()[:, 0].numpy()
-    found = [locate(each) for each in maps]
-    print_scores(found, [points.numpy() for points in test.points])
-    picture = args.out / "point-localisation.png"
-    save_picture(test, maps, found, picture)
-    print(f"Saved {picture} after {time.perf_counter() - start:.0f} s")
+    stem = args.out / "point-localisation"
+    files.write_points(stem.with_suffix(".csv"), dict(zip(parts[2], found, strict=True)))
+    stem.with_suffix(".json").write_text(json.dumps(scores | {"radius": args.radius} | decoding, indent=2) + "\n")
+    save_picture([data[name] for name in parts[2][:SHOWN]], maps, found, stem.with_suffix(".png"))
+    report = "precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}, mean count error {count_error:.2f}"
+    print(f"On the scored third of {len(data)} images: {report.format(**scores)}")
+    print(f"Saved {stem}.csv, .json and .png after {time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":

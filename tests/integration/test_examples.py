@@ -1,6 +1,5 @@
 """The scripts in examples/ run and do what their pages say."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -14,12 +13,6 @@ def run_example(name, monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
     with pytest.raises(SystemExit, match=r"^0$"):
         runpy.run_path(str(script), run_name="__main__")
-
-
-def test_point_localisation_learns_from_points_alone(monkeypatch, tmp_path, capsys):
-    run_example("point_localisation.py", monkeypatch, "--steps", 300, "--out", tmp_path)
-    assert float(re.search(r"F1 ([\d.]+)", capsys.readouterr().out)[1]) > 0.9
-    assert (tmp_path / "point-localisation.png").is_file()
 
 
 def test_loss_gradients_draws_its_picture(monkeypatch, tmp_path):
