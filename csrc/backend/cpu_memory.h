@@ -146,12 +146,27 @@ inline void prefetch(const void* base, Span at, int element_bytes) {
   __builtin_prefetch(static_cast<const char*>(base) + int64_t(at.first) * element_bytes);
 }
 
-// Stores the chosen lanes side by side.
+// For each choice among eight lanes, the numbers of the chosen ones, four bits each.
+inline constexpr auto kChosenLanes = [] {
+  std::array<int, 256> lanes{};
+  for (int chosen = 0; chosen < 256; ++chosen)
+    for (int lane = 7; lane >= 0; --lane)
+      if (chosen >> lane & 1) lanes[chosen] = lanes[chosen] << 4 | lane;
+  return lanes;
+}();
+
+// Stores the chosen lanes side by side. With kHasRoom, the rest of a span from `to` may be overwritten.
+template <bool kHasRoom = false>
 inline void store_packed(Real* to, Mask chosen, Reals value) {
 #ifdef __AVX512F__
   uint32_t bits = ballot(chosen);
   GEOSKEL_X86(mask_storeu)(to, (1u << count_bits(bits)) - 1, GEOSKEL_X86(maskz_compress)(bits, value));
 #else
+#if defined(__AVX2__) && !defined(GEOSKEL_FLOAT64)
+  if constexpr (kHasRoom)
+    return _mm256_storeu_ps(to,
+                            _mm256_permutevar8x32_ps(value, __m256i(kChosenLanes[ballot(chosen)] >> 4 * lane_index())));
+#endif
   each_lane(chosen, [&](Real element) { *to++ = element; }, value);
 #endif
 }

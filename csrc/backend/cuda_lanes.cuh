@@ -180,6 +180,7 @@ __device__ inline void store_strided(T* base, Span at, int stride, T value) {
 
 __device__ inline void prefetch(const void*, Span, int) {}  // other warps hide the wait
 
+template <bool kHasRoom = false>
 __device__ inline void store_packed(Real* to, Mask chosen, Reals value) {
   int rank = count_bits(ballot(chosen) & ((1u << lane_index()) - 1));
   if (chosen) to[rank] = value;

@@ -38,7 +38,9 @@ class Peeling {
 
   // What each member needs: a queue of voxels, the words that it has marked, and its spans that may still change.
   __host__ __device__ static int spans(WordGrid grid) { return ceil_div(grid.planes * grid.plane(), kTeam * kLanes); }
-  __host__ __device__ static int memory_size(WordGrid grid) { return 2 * kQueued + (2 * kLanes + 1) * spans(grid); }
+  __host__ __device__ static int memory_size(WordGrid grid) {
+    return 2 * kQueued + (2 * kLanes + 1) * spans(grid) + kLanes;
+  }
 
   // `parity` is that of the first row's y and z in the volume.
   __device__ Peeling(const Task& task, WordGrid grid, int parity, int* words, int* memory)
@@ -91,7 +93,7 @@ class Peeling {
 
  private:
   __device__ static void append(int* to, Mask chosen, Ints value) {
-    store_packed(reinterpret_cast<Real*>(to), chosen, bit_cast<Reals>(value));
+    store_packed<true>(reinterpret_cast<Real*>(to), chosen, bit_cast<Reals>(value));
   }
 
   __device__ const int* row_around(int i) const {
