@@ -98,7 +98,7 @@ def _percentile(values: np.ndarray, percentile: float) -> float:
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
-    """The pixels that share a side with the background or the frame, which stays around the result."""
+    """The pixels that share a side with the background or the frame."""
     outline = framed(mask)
     pixels, margin = outline.ravel(), outline.strides[0]
     inner = pixels[margin:-margin]
@@ -107,4 +107,4 @@ def _outline(mask: np.ndarray) -> np.ndarray:
         for start in (margin - stride, margin + stride):
             eroded &= pixels[start : start + len(inner)]
     inner ^= eroded
-    return outline
+    return outline[(slice(1, -1),) * mask.ndim].copy()
