@@ -20,7 +20,15 @@ def test_version_1_holds_plain_values_that_rebuild_the_model(path):
     assert checkpoint == {
         "format": "geoskel-checkpoint",
         "version": 1,
-        "model": {"arch": "unet2stage", "design": "paper", "width": 4, "stages": 2, "input_scale": 1.0},
+        "model": {
+            "arch": "unet2stage",
+            "design": "paper",
+            "width": 4,
+            "stages": 2,
+            "levels": 6,
+            "input_scale": 1.0,
+            "colour": False,
+        },
         "inference": {"threshold": 0.5},
         "progress": {"update": 3},
     }
