@@ -161,6 +161,7 @@ class Peeling {
         if (!kIsGpu && first + kLanes <= end ? may_change(first, span(first)) : may_change(first, span(first, end)))
           is_live |= lane_index() == lane;
       }
+      sync_lanes();  // The list shrinks in place.
       append(live_spans_ + kept, is_live, firsts), kept += count(is_live);
     }
     live_ = kept;
