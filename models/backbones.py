@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 # Besides a file's path, `weights` may be one of these.
 HUB, RANDOM = "hub", "random"
+_FEW_PATCHES = 1024
 
 
 class Backbone(nn.Module):
@@ -120,6 +121,10 @@ class Transformer(TimmBackbone):
             trained.requires_grad_(True)
 
     def forward(self, x: Tensor) -> list[Tensor]:
+        # In bfloat16 a CPU's fused attention takes twice as long as plain products, whose memory is quadratic.
+        is_plain = x.is_cpu and torch.is_autocast_enabled("cpu") and x[0, 0].numel() <= _FEW_PATCHES * self.patch**2
+        for block in self.net.blocks:
+            block.attn.fused_attn = not is_plain
         return self.net.forward_intermediates(x, self.taps, norm=True, intermediates_only=True)
 
 

@@ -22,17 +22,19 @@ class StagedUNet(nn.Module):
         input_scale: float = 1.0,
         levels: int = 6,
         colour: bool = False,
+        stride: int = 1,
     ) -> None:
         super().__init__()
-        self.design, self.width, self.input_scale, self.levels, self.colour = design, width, input_scale, levels, colour
+        self.design, self.width, self.levels, self.stride = design, width, levels, stride
+        self.input_scale, self.colour = input_scale, colour
         self.stages = nn.ModuleList()
         for _ in range(stages):
             self.add_stage()
 
     @property
     def arguments(self) -> dict[str, Any]:
-        shape = {"design": self.design, "width": self.width, "stages": len(self.stages), "levels": self.levels}
-        return {"arch": "unet2stage", **shape, "input_scale": self.input_scale, "colour": self.colour}
+        names = "design", "width", "levels", "stride", "input_scale", "colour"
+        return {"arch": "unet2stage", "stages": len(self.stages)} | {name: getattr(self, name) for name in names}
 
     def add_stage(self) -> None:
         self.stages.requires_grad_(False)
@@ -40,7 +42,7 @@ class StagedUNet(nn.Module):
         if self.design == "paper":
             self.stages.append(SeparableUNet(self.width, 1 if self.stages else channels))
         else:
-            self.stages.append(ResidualUNet(channels + bool(self.stages), self.width, self.levels))
+            self.stages.append(ResidualUNet(channels + bool(self.stages), self.width, self.levels, self.stride))
 
     def train(self, mode: bool = True) -> "StagedUNet":
         super().train(mode)
@@ -100,18 +102,20 @@ class SeparableUNet(nn.Module):
 
 
 class ResidualUNet(nn.Module):
-    """A U-Net of residual blocks."""
+    """A U-Net of residual blocks, on cells of `stride` pixels a side, which each give all their pixels' logits."""
 
-    def __init__(self, channels: int, width: int, levels: int) -> None:
+    def __init__(self, channels: int, width: int, levels: int, stride: int) -> None:
         super().__init__()
-        widths = [width * min(2**level, 8) for level in range(levels)]
-        self.stem = nn.Conv2d(channels, width, 3, padding=1)
+        self.stride = stride
+        widths = [width * min(2**level, 8 // stride) for level in range(levels)]
+        self.stem = nn.Conv2d(channels, width, 2 * stride + 1, stride, padding=stride)
         self.encoder = nn.ModuleList(_Residual(before, c) for before, c in pairwise([width, *widths]))
         self.decoder = nn.ModuleList(_Residual(below + c, c) for below, c in pairwise(reversed(widths)))
-        self.logit = nn.Conv2d(width, 1, 1)
+        self.logit = nn.Conv2d(width, stride**2, 1)
         nn.init.constant_(self.logit.bias, -4.0)  # type: ignore[arg-type]  # Few pixels are skeleton.
 
     def forward(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
         x = self.stem(x)
         skips: list[Tensor] = []
         for block in self.encoder:
@@ -119,7 +123,7 @@ class ResidualUNet(nn.Module):
             skips.append(x)
         for block, skip in zip(self.decoder, reversed(skips[:-1]), strict=True):
             x = block(_join(x, skip))
-        return self.logit(x).float()
+        return F.pixel_shuffle(self.logit(x).float(), self.stride).narrow(2, 0, height).narrow(3, 0, width)
 
 
 class _Residual(nn.Module):

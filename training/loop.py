@@ -20,8 +20,9 @@ from tqdm import tqdm
 from training.batches import Batch, Batches
 from training.memory import keep_freed_memory
 from training.objective import Objective
+from training.optimizers import make_optimizer
 from training.recipes import Recipe
-from training.runtime import Runtime
+from training.runtime import PRECISIONS, Runtime
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Trainer:
         runtime.place(model)
         if runtime.device.type == "cpu":
             keep_freed_memory()
-        self.optimizer = torch.optim.AdamW(_parameter_groups(model, recipe), fused=True)
+        self.optimizer = make_optimizer(model, recipe, PRECISIONS[runtime.precision])
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "float16")
         if progress.optimizer:
             self.optimizer.load_state_dict(progress.optimizer)
@@ -214,15 +215,6 @@ class Trainer:
         stage, update = self.progress.stage + 1, self.progress.update
         self.progress.history.append({"stage": stage, "update": update, name: value})
         logger.debug("stage %d, update %d: %s %.5g", stage, update, name, value)
-
-
-def _parameter_groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
-    groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            lr = recipe.lr * (recipe.backbone_lr_factor if name.startswith("backbone.") else 1)
-            groups.setdefault((lr, recipe.weight_decay if parameter.ndim > 1 else 0.0), []).append(parameter)
-    return [{"params": group, "peak_lr": lr, "weight_decay": decay} for (lr, decay), group in groups.items()]
 
 
 def _one_cycle(update: int, updates: int) -> float:

@@ -33,6 +33,7 @@ class Recipe:
     stages: int = _setting(2, "U-Nets in series; for geoskeletonnet, 2 adds fine-tuning", least=1, below=10)
     width: int = _setting(32, "channels of the U-Net's first level, each side output or a ViT's head", least=1)
     levels: int = _setting(6, "levels of the residual U-Net", least=1, below=7)
+    stride: int = _setting(1, "its first level's cells are squares of this many pixels a side", choices=(1, 2))
     backbone: str = _setting("vgg16", "geoskeletonnet's backbone: vgg16 or a timm model")
     input_scale: float = _setting(1.0, "the value of white in the first U-Net's input", above=0)
 
@@ -56,7 +57,8 @@ class Recipe:
 
     batch_size: int = _setting(32, "images in a batch, over all processes", least=1)
     accumulate: int = _setting(1, "batches averaged into one update", least=1)
-    lr: float = _setting(1e-3, "Adam's learning rate", above=0)
+    optimizer: str = _setting("adam", "muon takes over the hidden convolutions", choices=("adam", "muon"))
+    lr: float = _setting(1e-3, "the learning rate", above=0)
     finetune_lr: float = _setting(1e-5, "the rate of geoskeletonnet's second stage", above=0)
     backbone_lr_factor: float = _setting(1.0, "the backbone's rate as a share of the rest's", least=0)
     weight_decay: float = _setting(0.0, "decoupled weight decay", least=0)
@@ -118,7 +120,7 @@ def _problem(value: Any, **limits: Any) -> str | None:
     if isinstance(value, float) and not math.isfinite(value):
         return "finite"
     if "choices" in limits and value not in limits["choices"]:
-        return "one of " + ", ".join(limits["choices"])
+        return "one of " + ", ".join(map(str, limits["choices"]))
     if "above" in limits and value <= limits["above"]:
         return f"above {limits['above']}"
     if "least" in limits and value < limits["least"]:

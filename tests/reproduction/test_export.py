@@ -13,7 +13,7 @@ from training.recipes import make_recipe
 
 DESIGNS = {
     "unet-paper": lambda: StagedUNet("paper", 2, stages=2, input_scale=255),
-    "unet-best": lambda: StagedUNet("best", 2),
+    "unet-best": lambda: StagedUNet("best", 2, levels=5, stride=2),
     "colour-unet": lambda: StagedUNet("best", 2, levels=2, colour=True),
     "geoskeletonnet-paper": lambda: GeoSkeletonNet("paper", 8, "test_resnet", "random"),
     "geoskeletonnet-best": lambda: GeoSkeletonNet("best", 8, "test_resnet", "random"),
@@ -40,7 +40,7 @@ def save_net(design, folder, **settings):
         *_, weight, bias = model.parameters()
         image = 0.8 * torch.rand(1, 1 if design.startswith("unet") else 3, 224, 224)
         weight *= 2 / model(image).std()
-        bias[-1] -= model(image).mean()
+        bias[-1 if design == "unet-paper" else ...] -= model(image).mean()
     recipe = make_recipe(model.arguments["arch"], model.arguments["design"], **settings)
     save_checkpoint(folder / "checkpoint.pt", model, inference_settings(recipe), {"scores": [{}]})
     return folder / "checkpoint.pt"

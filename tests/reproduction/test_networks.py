@@ -21,7 +21,7 @@ def test_the_papers_parameter_counts():
 def test_logits_have_the_images_size(design):
     image = torch.rand(2, 3, 67, 81)
     photograph_nets = [GeoSkeletonNet(design, 8, backbone, "random") for backbone in ("test_resnet", "test_vit")]
-    for model in (StagedUNet(design, 4, stages=3), *photograph_nets):
+    for model in (StagedUNet(design, 4, stages=3), StagedUNet(design, 4, levels=5, stride=2), *photograph_nets):
         assert model(image).shape == (2, 1, 67, 81)
 
 
@@ -57,6 +57,15 @@ def test_a_transformer_trains_all_but_its_first_third():
     net = model.backbone.net
     assert [block.attn.qkv.weight.requires_grad for block in net.blocks] == [False] * 2 + [True] * 4
     assert not net.pos_embed.requires_grad
+
+
+def test_a_transformers_plain_attention_in_bfloat16_gives_the_same_maps():
+    torch.manual_seed(0)
+    backbone, image = build_backbone("test_vit", "random"), torch.rand(1, 3, 64, 80)
+    with torch.autocast("cpu", torch.bfloat16):
+        halved = backbone(image)
+    assert not backbone.net.blocks[0].attn.fused_attn
+    torch.testing.assert_close(halved, backbone(image), rtol=0, atol=0.1, check_dtype=False)
 
 
 def test_vgg_sides_equal_torchvisions(tmp_path):

@@ -53,7 +53,8 @@ def save_as_first_release(run):
     del checkpoint["settings"]
     torch.save(checkpoint, run / "checkpoint.pt")
     reading = ("invert", "white", "void", "label_variable", "prediction_variable")
-    for name in (*reading, "input_scale", "trim", "late_loss", "norm_momentum", "average", "levels", "cldice_iter"):
+    training = "trim", "late_loss", "norm_momentum", "average", "cldice_iter", "optimizer"
+    for name in (*reading, *training, "input_scale", "levels", "stride"):
         del settings[name]
     (run / "settings.json").write_text(json.dumps(settings))
     for path in run.glob("predictions/*.png"):

@@ -91,7 +91,10 @@ def test_a_segmentation_run_tells_colours_apart_and_keeps_the_masks_width(tmp_pa
 
 @pytest.mark.parametrize(
     "flags",
-    [TINY_UNET, [*TINY_VIT, "--stages", 2, "--accumulate", 2, "--test-scales", 1, "--average", 0.8]],
+    [
+        [*TINY_UNET, "--optimizer", "muon"],
+        [*TINY_VIT, "--stages", 2, "--accumulate", 2, "--test-scales", 1, "--average", 0.8],
+    ],
     ids=["unet", "geoskeletonnet"],
 )
 def test_resuming_after_each_ctrl_c_gives_the_unbroken_weights(data, tmp_path, monkeypatch, flags):
