@@ -175,8 +175,8 @@ def compare(arguments: argparse.Namespace) -> None:
     if study == "tubes":
         tables = {"Tubes": TUBES}
     if arguments.arm:
-        *_, (table, arms) = tables.items()
-        tables = {table: [arms[0], *arguments.arm]}
+        title, arms = tables.popitem()  # The user's arms run beside the last table's control.
+        tables = {title: [arms[0], *arguments.arm]}
         for arm in arguments.arm:
             with_flags(Recipe(), arm)  # A mistake shows now, not after the first stage.
 

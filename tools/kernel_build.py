@@ -37,6 +37,7 @@ class Library:
     binding_flags: list[str]
     libraries: list[str] = field(default_factory=lambda: ["-ltorch_cpu"])
     extra_sources: list[Path] = field(default_factory=list)
+    precompiles_headers: bool = True  # Reading them would take longer than most ops do.
 
 
 def cpu_libraries() -> list[Library]:
@@ -80,6 +81,7 @@ def cuda_library(torch: Torch) -> tuple[Library | None, str]:
         [*command, "-cudart=static"],
         ["-DGEOSKEL_OPS=geoskel", "-DUSE_CUDA"],
         ["-ltorch_cpu", "-ltorch_cuda"],
+        precompiles_headers=False,  # nvcc cannot.
     )
     return library, f"built for {' '.join(architectures)}"
 
@@ -114,9 +116,9 @@ def build(libraries: Sequence[Library], torch: Torch, folder: Path, sources: Pat
             lines.append(f"  depfile = {name}.d")
         return steps[key]
 
-    def kernels(name: str, command: Sequence[str], files: Sequence[Path]) -> list[str]:
+    def kernels(name: str, command: Sequence[str], files: Sequence[Path], precompiles: bool) -> list[str]:
         needs = []
-        if "-x" in command:  # not nvcc. Reading the headers would take longer than most ops do
+        if precompiles:
             header = sources / "backend" / "system_headers.h"
             needs = [compiled(f"{name}.h.gch", header, [*command, "-x", "c++-header", "-w"])]
             (folder / needs[0]).with_suffix("").open("a").close()  # must exist, and keep its time
@@ -135,9 +137,10 @@ def build(libraries: Sequence[Library], torch: Torch, folder: Path, sources: Pat
         ]
         files = [*sorted(sources.rglob("*.cu")), *sorted(sources.glob("bindings/*.cpp")), *library.extra_sources]
         ops = [file for file in files if file.suffix == ".cu"]
+        float64 = [*library.compile_float64, "-DGEOSKEL_FLOAT64"]
         objects = [
-            *kernels(library.name, library.compile_float32, ops),
-            *kernels(f"{library.name}_float64", [*library.compile_float64, "-DGEOSKEL_FLOAT64"], ops),
+            *kernels(library.name, library.compile_float32, ops, library.precompiles_headers),
+            *kernels(f"{library.name}_float64", float64, ops, library.precompiles_headers),
             *(compiled(f"{library.name}_{file.stem}.o", file, bind) for file in files if file not in ops),
         ]
         add(
