@@ -86,8 +86,8 @@ class Recipe:
             raise ValueError(f"--soft-min must be negative, or 0 for Eq. 4, not {self.soft_min}")
         if self.arch == "geoskeletonnet" and self.stages > 2:
             raise ValueError(f"--stages must be 1 or 2 for geoskeletonnet, not {self.stages}")
-        self.objective(late=True)
-        parse_loss(self.finetune_loss)
+        for loss in (self.loss, self.late_loss or self.loss, self.finetune_loss):
+            parse_loss(loss)
 
     def stage(self, index: int) -> "Recipe":
         """The settings that hold during one stage."""
@@ -152,16 +152,18 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("unet2stage", "best"): {
         "stages": 1,
-        "width": 48,
+        "levels": 5,
+        "stride": 2,
         "views": "all",
-        "shift": True,
+        "trim": True,
         "holdout": 0.05,
         "loss": "dice+10*bce",
-        "batch_size": 16,
-        "lr": 2e-3,
+        "batch_size": 8,
+        "optimizer": "muon",
+        "lr": 4e-3,
         "weight_decay": 0.05,
         "schedule": "one-cycle",
-        "steps": 20_000,
+        "steps": 12_000,
         "test_views": "all",
     },
     ("geoskeletonnet", "best"): _PHOTOGRAPHS
@@ -195,12 +197,13 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
 _TUBES: dict[str, Any] = {
     "width": 12,
     "levels": 4,
-    "shift": False,
+    "stride": 1,
+    "trim": False,
     "jitter": 0.2,
     "crop": 64,
     "holdout": 0.0,
     "loss": "dice+bce",
-    "batch_size": 8,
+    "optimizer": "adam",
     "lr": 1e-2,
     "steps": 4000,
     "threshold": 0.5,
@@ -218,7 +221,7 @@ _SMALL_PHOTOGRAPHS: dict[str, Any] = {
 }
 _GENERATED: dict[tuple[str, str], dict[str, Any]] = {
     ("unet2stage", "paper"): {"batch_size": 8, "steps": 320},
-    ("unet2stage", "best"): {"batch_size": 8, "steps": 600, "width": 16},
+    ("unet2stage", "best"): {"steps": 600, "width": 16},
     ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS,
     ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"backbone": "vit_small_patch14_dinov2.lvd142m"},
 }
