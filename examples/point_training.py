@@ -29,7 +29,7 @@ NET_RADIUS = 5.0  # Images are shrunk until a match's radius is at most this man
 CROP, BATCH = 64, 8
 MARGIN = 8  # A point this far outside a crop still shapes its heat map.
 
-Criterion = Callable[[Tensor, list[Tensor]], Tensor]
+type Criterion = Callable[[Tensor, list[Tensor]], Tensor]
 
 
 class Scene(NamedTuple):
@@ -79,7 +79,7 @@ def random_crop(scene: Scene) -> tuple[Tensor, Tensor]:
 def train(scenes: Sequence[Scene], criterion: Criterion, steps: int, seed: int) -> nn.Module:
     keep_freed_memory()
     torch.manual_seed(seed)
-    net = ResidualUNet(3, width=12, levels=3).to(memory_format=torch.channels_last)
+    net = ResidualUNet(3, width=12, levels=3, stride=1).to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=steps, pct_start=0.1)
     for _ in trange(steps, desc="training", leave=False, disable=None):
