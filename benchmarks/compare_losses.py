@@ -64,7 +64,7 @@ TUBES = [
 
 _DIGITS = {"ODS": 3, "Dice": 4, "clDice": 4, "Hausdorff": 1, "Betti-0 error": 1, "Betti-1 error": 1}
 
-Measures = dict[str, float]
+type Measures = dict[str, float]
 
 
 class Comparison:

@@ -33,8 +33,8 @@ from geoskel_ops.cli.endings import exit_status
 from geoskel_ops.files.listing import split_name
 from geoskel_ops.wording import counted
 
-Pair = tuple[np.ndarray, np.ndarray]
-Metric = Callable[[np.ndarray, np.ndarray], float | np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
+type Metric = Callable[[np.ndarray, np.ndarray], float | np.ndarray]
 
 
 def seconds(work: Callable[[], object], budget: float, runs: int = 1) -> float:

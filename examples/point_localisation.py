@@ -36,7 +36,7 @@ from geoskel_ops.grey_levels import white_of_depth
 GENERATED = 300
 SHOWN = 4
 
-Labelled = dict[str, tuple[np.ndarray, np.ndarray]]  # By name, an (H, W, 3) image and its (M, 2) points.
+type Labelled = dict[str, tuple[np.ndarray, np.ndarray]]  # By name, an (H, W, 3) image and its (M, 2) points.
 
 
 def read_folder(folder: Path, columns: str | None = None) -> Labelled:

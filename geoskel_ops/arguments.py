@@ -1,7 +1,7 @@
 """The arguments that all losses share: their checks, and the one form in which kernels and references take them."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -18,9 +18,9 @@ from geoskel_ops.checks import (
 from geoskel_ops.spacing import Spacing, resolve_spacing
 from geoskel_ops.wording import counted
 
-Target: TypeAlias = Tensor | Sequence[Tensor]
-Activation: TypeAlias = Literal["sigmoid", "softmax"] | None
-Reduction: TypeAlias = Literal["mean", "sum", "none"]
+type Target = Tensor | Sequence[Tensor]
+type Activation = Literal["sigmoid", "softmax"] | None
+type Reduction = Literal["mean", "sum", "none"]
 
 # In the order of csrc/kernels.h.
 ACTIVATIONS = (None, "sigmoid", "softmax")

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from geoskel_ops.checks import constant_beside
 
-Spacing: TypeAlias = float | Sequence[float | Sequence[float] | Tensor] | Tensor | None
+type Spacing = float | Sequence[float | Sequence[float] | Tensor] | Tensor | None
 # As the ops take it: a (B, axes) tensor, or else one step along each of z, y and x.
-Steps: TypeAlias = tuple[Tensor | None, float, float, float]
+type Steps = tuple[Tensor | None, float, float, float]
 
 UNIT_STEPS: Steps = (None, 1.0, 1.0, 1.0)
 

@@ -8,7 +8,7 @@ from typing import Any
 from models.geoskeletonnet import GeoSkeletonNet
 from models.unet import StagedUNet
 
-Model = StagedUNet | GeoSkeletonNet
+type Model = StagedUNet | GeoSkeletonNet
 ARCHITECTURES: dict[str, type[Model]] = {"unet2stage": StagedUNet, "geoskeletonnet": GeoSkeletonNet}
 
 

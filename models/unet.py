@@ -44,7 +44,7 @@ class StagedUNet(nn.Module):
         else:
             self.stages.append(ResidualUNet(channels + bool(self.stages), self.width, self.levels, self.stride))
 
-    def train(self, mode: bool = True) -> "StagedUNet":
+    def train(self, mode: bool = True) -> StagedUNet:
         super().train(mode)
         for frozen in list(self.stages)[:-1]:
             frozen.eval()

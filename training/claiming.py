@@ -60,7 +60,7 @@ def _locked(folder: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The run before may have removed the file between our opening and locking it.
             busy = not os.path.samestat(os.fstat(file.fileno()), path.stat())
-        except (BlockingIOError, FileNotFoundError):
+        except BlockingIOError, FileNotFoundError:
             busy = True
         except OSError:  # Some cluster file systems have no locks, and runs must still start there.
             busy = False

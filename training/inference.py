@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from training.views import TRANSPOSE, VIEW_SETS, apply_view, undo_view
 
 _PIXELS_AT_ONCE = 2**20
 
-Network = Callable[[torch.Tensor], torch.Tensor]
+type Network = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Predictor:
     threshold: float
     conventions: Conventions = field(default_factory=Conventions)  # How the run's images were read.
 
-    def single_view(self) -> "Predictor":
+    def single_view(self) -> Predictor:
         return replace(self, test_scales=(1.0,), test_views="none")
 
     def probabilities(self, image: np.ndarray) -> np.ndarray:
@@ -74,10 +75,9 @@ class Predictor:
         total = torch.zeros_like(upright[0])
         for transposed in (0, TRANSPOSE):
             alike = [view for view in all_views if view & TRANSPOSE == transposed]
-            for start in range(0, len(alike), at_once):
-                views = alike[start : start + at_once]
+            for views in batched(alike, at_once, strict=False):
                 maps = self._forward(torch.stack([apply_view(upright, view) for view in views]))
-                total += sum(map(undo_view, maps, views))
+                total += sum(map(undo_view, maps, views, strict=True))
         return (total / len(all_views)).cpu().numpy()
 
     def _forward(self, images: torch.Tensor) -> torch.Tensor:

@@ -50,7 +50,7 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)  # Points of the learning curves.
     scores: list[dict[str, Any]] = field(default_factory=list)  # One for each finished stage.
 
-    def next_stage(self, scores: dict[str, Any]) -> "Progress":
+    def next_stage(self, scores: dict[str, Any]) -> Progress:
         return Progress(self.stage + 1, seconds=self.seconds, history=self.history, scores=[*self.scores, scores])
 
 

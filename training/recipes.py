@@ -89,7 +89,7 @@ class Recipe:
         for loss in (self.loss, self.late_loss or self.loss, self.finetune_loss):
             parse_loss(loss)
 
-    def stage(self, index: int) -> "Recipe":
+    def stage(self, index: int) -> Recipe:
         """The settings that hold during one stage."""
         if self.arch == "geoskeletonnet" and index == 1:
             return replace(

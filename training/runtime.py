@@ -27,7 +27,7 @@ class Runtime:
     distributed: bool = False  # Even one process may be, to try the path that several take.
 
     @classmethod
-    def choose(cls, device: str | None = None, precision: str | None = None, compile: bool | None = None) -> "Runtime":
+    def choose(cls, device: str | None = None, precision: str | None = None, compile: bool | None = None) -> Runtime:
         """The fastest choice for whatever is None."""
         chosen = _choose_device(device)
         if compile is None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-Content = bytes | memoryview
+type Content = bytes | memoryview
 
 
 def write_files(contents: Mapping[Path, Content]) -> None:

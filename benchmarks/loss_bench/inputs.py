@@ -16,7 +16,7 @@ from torch import Tensor, nn
 import geoskel_ops
 from geoskel_ops.files import find_files, read_mask
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 VESSEL_VOXELS = 10_000  # in a volume of 128^3; other sizes keep the density
 

@@ -17,7 +17,7 @@ from geoskel_ops import native
 
 from .inputs import Batch
 
-Forward = Callable[[], Tensor]
+type Forward = Callable[[], Tensor]
 
 _MIN_CALLS = 5
 SLOW_SECONDS = 2.0  # A call this long is steady enough to be timed once.

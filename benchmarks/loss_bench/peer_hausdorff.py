@@ -28,7 +28,7 @@ class _Geometry(NamedTuple):
 
 # From (p, geometry, q), each pixel's least squared distance, and for each target the best pixel's index
 # (Eq. 4) or the sum of cost^q.
-_Reductions = Callable[[Tensor, _Geometry, int | None], tuple[Tensor, Tensor]]
+type _Reductions = Callable[[Tensor, _Geometry, int | None], tuple[Tensor, Tensor]]
 
 
 def count_pairs(batch: Batch) -> int:

@@ -15,7 +15,7 @@ from .measure import Forward, UnavailableError, require_memory
 from .ours import CLDICE, CLDICE_ROUNDS
 from .peer_transforms import GPU_ONLY, TRANSFORMS, fastest_transform, map_by_map, require
 
-Prepare = Callable[[Batch], Forward]
+type Prepare = Callable[[Batch], Forward]
 
 # These thin by other rules, and so are timed without being compared.
 OTHER_SKELETONS = {"skeletonize": "skimage.morphology", "exacta-skeletonize": "exacta.functional.topology"}

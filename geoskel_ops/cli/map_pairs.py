@@ -15,7 +15,7 @@ _FAINTEST = {"shapes": 0.5, "skeleton": 0.03, "edges": 0.03}
 
 def read_map_pairs(
     paths: Sequence[tuple[Path, Path]], conventions: Conventions, protocol: str
-) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+) -> Generator[tuple[np.ndarray, np.ndarray]]:
     """A faint file is ambiguous by itself, so the others decide.
 
     Among soft maps it is a net that found nothing, even if its levels are 0 and 1. Where most are faint, they hold

@@ -14,7 +14,7 @@ from geoskel_ops.metrics.inputs import require_same_size
 from geoskel_ops.spacing import Spacing
 from geoskel_ops.wording import name_a_few
 
-Steps = Sequence[float] | None
+type Steps = Sequence[float] | None
 
 # More levels than this, up to a bright one, are shades of grey and not classes.
 _MOST_CLASSES = 16
@@ -32,7 +32,7 @@ class _Pair(NamedTuple):
 
 def read_segmentation_pairs(
     paths: Sequence[tuple[Path, Path]], conventions: Conventions, spacing: Steps
-) -> Generator[tuple[np.ndarray, np.ndarray, Spacing], None, None]:
+) -> Generator[tuple[np.ndarray, np.ndarray, Spacing]]:
     """A faint soft map looks like classes, so the other files decide. A given `spacing` replaces the files'."""
     pictures = [pair for pair in paths if pair[0].suffix.lower() not in (".gz", ".nii")]  # Scans are slow to read.
     soft = bool(if_most({pair[0]: _read(*pair, conventions, spacing).is_soft for pair in sample_of(pictures)}))

@@ -28,7 +28,7 @@ class Raster(NamedTuple):
 
 
 # Picks one of a .mat file's arrays, from their names and sizes.
-Chooser = Callable[[dict[str, int]], str]
+type Chooser = Callable[[dict[str, int]], str]
 
 
 def decode(path: PathLike, choose: Chooser = lambda sizes: only_variable(sizes, "save it alone")) -> Raster:

@@ -11,7 +11,7 @@ from geoskel_ops.files.conventions import Conventions, as_stored, choose_variabl
 from geoskel_ops.files.decoding import decode, naming
 from geoskel_ops.files.labels import marked_levels
 
-Kind = Literal["label", "prediction"]
+type Kind = Literal["label", "prediction"]
 
 
 def read_dots(path: Path, kind: Kind, conventions: Conventions) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 from geoskel_ops.wording import name_a_few
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _PICTURES = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 SUFFIXES = (*_PICTURES, ".mat", ".nii", ".nii.gz", ".npy")

@@ -4,19 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Generic, TypeVar
-
-from typing_extensions import NamedTuple
+from typing import NamedTuple
 
 from geoskel_ops.files.listing import find_files
 
-Keys = Mapping[str, Hashable]  # What each name is matched by.
-# Paths, or what was read from them.
-File = TypeVar("File")
-Truth = TypeVar("Truth")
+type Keys = Mapping[str, Hashable]  # What each name is matched by.
 
 
-class Pairing(NamedTuple, Generic[File, Truth]):
+class Pairing[File, Truth](NamedTuple):
+    """Holds paths, or what was read from them."""
+
     pairs: dict[str, tuple[File, Truth]]  # Each file and its label, by the file's stem.
     unlabelled: list[File]
     spare_labels: list[Truth]
@@ -30,7 +27,7 @@ def find_pairs(files: Path, labels: Path) -> Pairing[Path, Path]:
     return pair_with_labels(found, found_labels)
 
 
-def pair_with_labels(files: Mapping[str, File], labels: Mapping[str, Truth]) -> Pairing[File, Truth]:
+def pair_with_labels[File, Truth](files: Mapping[str, File], labels: Mapping[str, Truth]) -> Pairing[File, Truth]:
     """Tries ever looser spellings on the names that are left, and takes those that give one match each."""
     unlabelled, spare, pairs = dict(files), dict(labels), {}
     for keys, label_keys in _spellings(files, labels):

@@ -31,7 +31,7 @@ _FURTHER_AXES = ("z", "slice", "plane", "frame", "t", "axis-3")
 _NAMES = ("filename", "file_name", "file", "image", "image_name", "image_id", "img", "path", "name")
 _BRACKETS = str.maketrans("()", "[]")
 
-Rows = Sequence[Sequence[str]]
+type Rows = Sequence[Sequence[str]]
 
 
 def read_point_table(path: Path, columns: str | None = None) -> dict[str, np.ndarray] | np.ndarray:
@@ -143,7 +143,7 @@ def _listed_points(cell: str) -> np.ndarray:
     try:
         listed = json.loads(plain.translate(_BRACKETS) or "[]")
         return np.empty((0, 2)) if listed in ([-1, -1], [[-1, -1]]) else np.array(listed, float).reshape(len(listed), 2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f'locations must be like "[(y, x), (y, x)]", but one begins {cell[:40]!r}') from None
 
 

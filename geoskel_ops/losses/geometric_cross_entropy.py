@@ -1,7 +1,8 @@
 """The geometrically weighted cross-entropy (Xu, Parmar and Tu, BMVC 2019)."""
 
+from typing import Unpack
+
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options, prepare
 from geoskel_ops.autograd import register_loss, run_loss

@@ -1,7 +1,8 @@
 """GeoSkeletonNet's whole objective (Xu, Parmar and Tu, BMVC 2019, Eq. 7)."""
 
+from typing import Unpack
+
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options, prepare
 from geoskel_ops.autograd import register_loss

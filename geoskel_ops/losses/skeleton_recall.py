@@ -1,7 +1,8 @@
 """The Skeleton Recall loss (Kirchhoff et al., ECCV 2024)."""
 
+from typing import Unpack
+
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Call, Options, prepare
 from geoskel_ops.autograd import register_loss, run_loss

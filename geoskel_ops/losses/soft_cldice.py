@@ -1,7 +1,8 @@
 """The soft centre-line Dice loss (Shit et al., CVPR 2021)."""
 
+from typing import Unpack
+
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options, prepare
 from geoskel_ops.autograd import register_loss, run_loss

@@ -2,9 +2,9 @@
 
 import math
 from numbers import Real
+from typing import Unpack
 
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Call, Options, Target, prepare
 from geoskel_ops.autograd import register_loss, run_loss

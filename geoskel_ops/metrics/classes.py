@@ -16,7 +16,7 @@ MAX_CLASSES = 1000
 MASK_LEVELS = {1, 255, 65535}
 _MID_GREY = 128
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 
 
 class ClassScores(NamedTuple):

@@ -6,8 +6,8 @@ import torch
 from geoskel_ops.checks import LONGEST_SIDE, check_channels_first
 from geoskel_ops.grey_levels import is_mask, to_unit_range, white_level
 
-Map = np.ndarray | torch.Tensor
-Box = tuple[slice, ...]
+type Map = np.ndarray | torch.Tensor
+type Box = tuple[slice, ...]
 
 MAX_PIXELS = 8192 * 8192
 MAX_CLASS = 65535

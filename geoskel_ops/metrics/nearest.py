@@ -46,7 +46,7 @@ def _look_around(sources: np.ndarray, targets: np.ndarray, steps: Sequence[float
     radius = _NEIGHBOURHOOD * min(math.prod(steps) ** (1 / len(steps)), 2 * min(steps))
     reach = np.minimum(radius / np.array(steps), np.subtract(targets.shape, 1)).astype(int)
     padded = np.zeros(targets.shape + 2 * reach, bool)
-    padded[tuple(map(slice, reach, reach + targets.shape))] = targets
+    padded[tuple(map(slice, reach, reach + targets.shape, strict=True))] = targets
     points = sources + reach @ padded.strides
     for axis in range(1, targets.ndim):  # Each row or plane before a pixel has grown.
         points += sources // targets.strides[axis - 1] * (2 * reach[axis] * padded.strides[axis])
@@ -73,7 +73,7 @@ def _search_tree(distances: np.ndarray, sources: np.ndarray, targets: np.ndarray
     """Fills in the infinite distances, unless so many are long that the search could outlast the transform."""
 
     def positions(pixels: np.ndarray) -> np.ndarray:  # np.argwhere takes ten times as long.
-        return np.stack([*map(np.multiply, np.unravel_index(pixels, targets.shape), steps)], axis=1)
+        return np.stack([*map(np.multiply, np.unravel_index(pixels, targets.shape), steps, strict=True)], axis=1)
 
     left = np.flatnonzero(np.isinf(distances))
     if not len(left):

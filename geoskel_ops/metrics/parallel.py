@@ -4,14 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 import torch
 
 from geoskel_ops.metrics.inputs import MAX_PIXELS, Map, to_array
-
-Score = TypeVar("Score")
 
 
 class PairError(ValueError):
@@ -25,7 +22,7 @@ class PairError(ValueError):
         return f"pair {self.index}: {self.reason}"
 
 
-def score_each(pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Score]) -> list[Score]:
+def score_each[Score](pairs: Iterable[tuple[Map, Map]], score: Callable[[Map, Map], Score]) -> list[Score]:
     """The scores, in order. Unlike `Executor.map`, it holds only a few pairs at a time."""
 
     def score_pair(index: int, prediction: np.ndarray, truth: np.ndarray) -> Score:

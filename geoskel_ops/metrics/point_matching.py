@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from geoskel_ops.metrics.augmenting import FREE, grow_matching
 
-Pairs = tuple[np.ndarray, np.ndarray]  # Indices into the two sets.
+type Pairs = tuple[np.ndarray, np.ndarray]  # Indices into the two sets.
 
 # So that a pair exactly the radius apart stays so after its coordinates were scaled.
 _ROUNDING = 1e-9

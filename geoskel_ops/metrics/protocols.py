@@ -23,7 +23,7 @@ MAX_THRESHOLDS = 10_000
 MAX_TOLERANCE = 0.1
 _TOLERANCES = {"skeleton": 0.01, "edges": 0.0075}
 
-Results = tuple[dict[str, Any], list[dict[str, float]]]  # The data set's, and each image's.
+type Results = tuple[dict[str, Any], list[dict[str, float]]]  # The data set's, and each image's.
 
 
 def evaluate(

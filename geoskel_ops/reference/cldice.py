@@ -2,11 +2,11 @@
 
 import itertools
 import math
+from typing import Unpack
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options, prepare
 from geoskel_ops.reference.maps import Map, over_maps

@@ -1,10 +1,10 @@
 """The distance transform, and the two losses that weigh pixels by a signed one."""
 
 import math
+from typing import Unpack
 
 import torch
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options, prepare
 from geoskel_ops.checks import check_maps

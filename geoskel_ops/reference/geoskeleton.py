@@ -1,10 +1,10 @@
 """GeoSkeletonNet's three losses and their sum."""
 
 import math
+from typing import Unpack
 
 import torch
 from torch import Tensor
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options, Target, prepare
 from geoskel_ops.reference.maps import Map, over_maps, pairwise

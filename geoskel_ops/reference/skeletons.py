@@ -1,11 +1,11 @@
 """Thinning, and the Skeleton Recall loss."""
 
 import itertools
+from typing import Unpack
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from typing_extensions import Unpack
 
 from geoskel_ops.arguments import Options
 from geoskel_ops.checks import check_maps

@@ -117,7 +117,9 @@ def test_strides_do_not_matter_and_the_input_is_left_alone():
     values = torch.rand(2, 30, 40, generator=torch.Generator().manual_seed(0)).mT[:, ::2]
     copy = values.contiguous()
     for sigma in (0, 1):
-        assert all(map(torch.equal, find_points(values, sigma=sigma), find_points(copy.clone(), sigma=sigma)))
+        assert all(
+            map(torch.equal, find_points(values, sigma=sigma), find_points(copy.clone(), sigma=sigma), strict=True)
+        )
     assert torch.equal(values, copy)
 
 

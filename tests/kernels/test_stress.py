@@ -131,4 +131,4 @@ def test_running_out_of_memory_says_so_and_harms_nothing(loss, real_device):
     shortage = rf"^{real_device.upper()} out of memory\."
     with memory_cap(2**30 + 2**27, real_device), pytest.raises(RuntimeError, match=shortage):
         value_and_gradient(function(loss), *large)
-    assert all(map(torch.equal, value_and_gradient(function(loss), *small), before))
+    assert all(map(torch.equal, value_and_gradient(function(loss), *small), before, strict=True))
