@@ -10,6 +10,7 @@ from functools import partial
 import cc3d
 import cv2
 import exacta
+import mend_monai  # noqa: F401
 import numpy as np
 import torch
 from monai.metrics import compute_hausdorff_distance

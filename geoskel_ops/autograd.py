@@ -32,6 +32,7 @@ _without_autograd = _private("_C._AutoDispatchBelowAutograd", torch.no_grad)
 _graph_is_kept = _private("_C._autograd._get_current_graph_task_keep_graph", lambda: True)
 # False where a vectorised Jacobian passes many tensors as one.
 _is_single = _private("_C._has_storage", lambda tensor: False)
+_is_tracing = _private("jit.is_tracing", lambda: False)
 
 
 def _save(ctx: Any, call: Call, gradient: Tensor) -> None:
@@ -93,24 +94,25 @@ def run_loss(name: str, call: Call, *own: float) -> Tensor:
         raise RuntimeError(
             "geoskel_ops' losses have no forward-mode derivative. Their twins in geoskel_ops.reference do."
         )
-    op = getattr(native.ops, name).default
-    with_gradient = input.requires_grad and torch.is_grad_enabled()
-    value: Tensor
-    is_traced = torch.jit.is_tracing()  # A trace is checked against a second one, made without gradients.
+    try:
+        return _run_op(getattr(native.ops, name).default, call, own)
+    except RuntimeError as error:
+        if "functorch" in str(error):  # torch's own refusal is advice for this file's author.
+            _refuse_transform()
+        native.raise_if_bad_input(error)
+        raise
+
+
+def _run_op(op: Callable[..., tuple[Tensor, Tensor]], call: Call, own: tuple[float, ...]) -> Tensor:
+    with_gradient = call.input.requires_grad and torch.is_grad_enabled()
+    is_traced = _is_tracing()  # A trace is checked against a second one, made without gradients.
     if is_traced or torch.compiler.is_compiling():
         others = [_each_tensor(Tensor.detach, each) for each in call[1:]]  # A target may require grad, but has none.
-        value = op(input, *others, with_gradient or is_traced, *own)[0]
-    elif with_gradient:
-        try:
-            value = _EagerLoss.apply(input, (op, call, own))
-        except RuntimeError as error:
-            if "functorch" in str(error):  # torch's own refusal is advice for this file's author.
-                _refuse_transform()
-            raise
-    else:
-        with _without_autograd():
-            value = op(*call, False, *own)[0]
-    return value
+        return op(call.input, *others, with_gradient or is_traced, *own)[0]
+    if with_gradient:
+        return _EagerLoss.apply(call.input, (op, call, own))
+    with _without_autograd():
+        return op(*call, False, *own)[0]
 
 
 def _fake_loss(*arguments: Any) -> tuple[Tensor, Tensor]:

@@ -43,13 +43,17 @@ def distance_transform(
     is_double = mask.dtype == torch.float64
     # Beyond 2^24, float32 rounds squared distances: harmless in a distance, but it could pick the second nearest.
     is_large = return_indices and sum(side * side for side in mask.shape[-axes:]) > 2**24
-    distances, indices = native.ops.distance_transform.default(
-        source.detach() if source.requires_grad else source,
-        *resolve_spacing(spacing, source, axes),
-        bool(signed),
-        bool(return_indices),
-        is_double or bool(is_large),
-    )
+    try:
+        distances, indices = native.ops.distance_transform.default(
+            source.detach() if source.requires_grad else source,
+            *resolve_spacing(spacing, source, axes),
+            bool(signed),
+            bool(return_indices),
+            is_double or bool(is_large),
+        )
+    except RuntimeError as error:
+        native.raise_if_bad_input(error)
+        raise
     if is_large and not is_double:
         distances = distances.float()  # Before it moves, as the mask's device may lack float64.
     if not has_kernels:

@@ -4,6 +4,7 @@ import ctypes
 import importlib.metadata
 import importlib.util
 import json
+import re
 from pathlib import Path
 
 import torch
@@ -69,6 +70,12 @@ def has_kernels(tensor: torch.Tensor) -> bool:
             f"torch installed and the CUDA toolkit's nvcc on PATH, rebuild them: run {_REBUILD}."
         )
     return _cuda_problem is None
+
+
+def raise_if_bad_input(error: RuntimeError) -> None:
+    """The kernels throw std::invalid_argument, which torch 2.16 no longer turns into a ValueError."""
+    if re.search(r"\(sample \d+, channel \d+\)$", str(error), re.MULTILINE):
+        raise ValueError(str(error)) from None
 
 
 def empty_cache() -> None:

@@ -1,5 +1,6 @@
 import os
 
+import mend_monai  # noqa: F401
 import torch
 from hypothesis import HealthCheck, settings
 

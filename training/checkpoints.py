@@ -28,11 +28,11 @@ def save_checkpoint(path: Path, model: Model, inference: dict[str, Any], progres
     write_files({path: encode_checkpoint(model, inference, progress, **more)})
 
 
-def encode_checkpoint(model: Model, inference: dict[str, Any], progress: dict[str, Any], **more: Any) -> memoryview:
+def encode_checkpoint(model: Model, inference: dict[str, Any], progress: dict[str, Any], **more: Any) -> bytes:
     parts = dict(zip(_PARTS, (model.arguments, model.state_dict(), inference, progress), strict=True), **more)
     buffer = io.BytesIO()  # Writing to a file, torch.save reports a full disk as an internal error.
     torch.save({"format": FORMAT, "version": VERSION, **parts}, buffer)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from torch.export import Dim, ExportedProgram
 
 from models import StagedUNet
 from training.inference import Predictor, one_view
-from training.saving import Content, write_files
+from training.saving import write_files
 
 _FREE_AXES = {0: "batch", 2: "height", 3: "width"}
 
@@ -62,13 +62,13 @@ def _trace(graph: nn.Module, channels: int) -> ExportedProgram:
     return program
 
 
-def _encode_pt2(program: ExportedProgram, metadata: dict[str, str]) -> Content:
+def _encode_pt2(program: ExportedProgram, metadata: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
     torch.export.save(program, buffer, extra_files=metadata)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
-def _encode_onnx(program: ExportedProgram, metadata: dict[str, str]) -> Content:
+def _encode_onnx(program: ExportedProgram, metadata: dict[str, str]) -> bytes:
     onnx = torch.onnx.export(program, dynamic_shapes=[_FREE_AXES], output_names=["probabilities"], verbose=False)
     assert onnx is not None
     onnx.model.metadata_props.update(metadata)

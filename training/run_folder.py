@@ -16,7 +16,7 @@ from training.datasets import Sample
 from training.inference import Predictor
 from training.own_files import encode_signed, is_ours
 from training.saved_settings import upgrade
-from training.saving import Content, encode_json, naming, staged, write_files
+from training.saving import encode_json, naming, staged, write_files
 from training.scoring import Evaluation
 
 _OVERLAYS_SHOWN = 12
@@ -38,7 +38,7 @@ class RunFolder:
         """The files beside `predictions` that a new run here would replace."""
         return [path for path in vars(self).values() if path not in (self.path, self.predictions) and path.exists()]
 
-    def start(self, settings: dict[str, Any], checkpoint: Content, predicted: Sequence[str]) -> None:
+    def start(self, settings: dict[str, Any], checkpoint: bytes, predicted: Sequence[str]) -> None:
         """An earlier run goes only once the disk has taken the new one's first files. Users' files stay."""
         earlier, unsigned = self.contents(), False
         if earlier:

@@ -8,17 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-type Content = bytes | memoryview
 
-
-def write_files(contents: Mapping[Path, Content]) -> None:
+def write_files(contents: Mapping[Path, bytes]) -> None:
     """None is replaced before all are on the disk."""
     with staged(contents):
         pass
 
 
 @contextmanager
-def staged(contents: Mapping[Path, Content]) -> Iterator[None]:
+def staged(contents: Mapping[Path, bytes]) -> Iterator[None]:
     """The contents are on the disk before the block, and take their names after it, in order."""
     try:
         for path, content in contents.items():

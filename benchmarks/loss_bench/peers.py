@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import mend_monai  # noqa: F401
 import torch
 from scipy import ndimage
 from torch import Tensor

@@ -155,7 +155,7 @@ def _flatten(image: Image.Image) -> np.ndarray:
 def _decode_matlab(path: Path, choose: Chooser) -> Raster:
     with path.open("rb") as file:
         try:
-            contents = io.loadmat(file)
+            contents = io.loadmat(file, spmatrix=False)
         except NotImplementedError as error:
             raise ValueError("is a MATLAB 7.3 file; save it again with -v7") from error
         except Exception as error:

@@ -3,7 +3,6 @@
 import csv
 import importlib
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +17,6 @@ QUICK_PEERS = ["skeletonize", "eager", "SciPy", "MONAI", "scikit-image", "exacta
 @pytest.fixture
 def run(monkeypatch, tmp_path):
     """Runs the command line and returns its exit status and its CSV's rows."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
 
     def run(*arguments):
         options = ["--device", "cpu", "--seconds", "0", "--out", str(tmp_path / "out")]

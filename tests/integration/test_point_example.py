@@ -15,8 +15,7 @@ from geoskel_ops import files, find_points, metrics
 
 @pytest.fixture
 def load(monkeypatch):
-    for folder in ("examples", "benchmarks"):
-        monkeypatch.syspath_prepend(Path(__file__).parents[2] / folder)
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     return importlib.import_module
 
 

@@ -193,7 +193,7 @@ def traced_and_reloaded(criterion, example):
 
 
 RECORDERS = {
-    "trace": traced_and_reloaded,
+    **({"trace": traced_and_reloaded} if hasattr(torch.jit, "trace") else {}),  # torch 2.16 has dropped it.
     "export": lambda criterion, example: torch.export.export(criterion, example).module(),
     "strict export": lambda criterion, example: torch.export.export(criterion, example, strict=True).module(),
     "make_fx": lambda criterion, example: make_fx(criterion)(*example),

@@ -1,8 +1,6 @@
-import importlib
 import json
-from pathlib import Path
 
-import pytest
+import compare_losses
 import torch
 from reproduction_helpers import ON_CPU, TINY_GEO, run_train, write_dataset
 
@@ -10,13 +8,7 @@ from training.checkpoints import load_checkpoint
 from training.recipes import Recipe
 
 
-@pytest.fixture
-def compare_losses(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module("compare_losses")
-
-
-def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(compare_losses, tmp_path, monkeypatch):
+def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(compare_losses, "FINE_TUNING", ["--loss gwc", "--loss 1*gwc", "--loss whd --lr 0.1"])
     command = [*TINY_GEO, *ON_CPU, "--data", str(write_dataset(tmp_path, 6)), "--out", str(tmp_path / "out")]
     command += ["--steps", "2", "--finetune-steps", "2", "--seeds", "2"]
@@ -32,7 +24,7 @@ def test_arms_are_paired_with_their_control_and_finished_ones_are_kept(compare_l
     assert compare_losses.main([*command, "--steps", "3"]) == 1
 
 
-def test_an_arm_that_shares_its_first_half_ends_as_its_own_run(compare_losses, tmp_path, monkeypatch):
+def test_an_arm_that_shares_its_first_half_ends_as_its_own_run(tmp_path, monkeypatch):
     nets, measure = [], compare_losses.measure_masks
     monkeypatch.setattr(compare_losses, "measure_masks", lambda *both: nets.append(both[0].model) or measure(*both))
     flags = ["--protocol", "segmentation", "--data", str(write_dataset(tmp_path, 6)), "--width", "2", "--steps", "5"]
@@ -45,13 +37,13 @@ def test_an_arm_that_shares_its_first_half_ends_as_its_own_run(compare_losses, t
     assert [all(torch.equal(x, weights[name]) for name, x in net.state_dict().items()) for net in nets] == [False, True]
 
 
-def test_the_table_shows_paired_differences(compare_losses):
+def test_the_table_shows_paired_differences():
     results = {"a": [{"ODS": 0.5}, {"ODS": 0.7}], "b": [{"ODS": 0.51}, {"ODS": 0.73}]}
     rows = compare_losses.format_table(results, paired=True).splitlines()[2:]
     assert rows == ["| `a` (control) | 0.600 ± 0.141 |", "| `b` | +0.020 ± 0.014 |"]
 
 
-def test_every_listed_arm_is_a_different_recipe(compare_losses):
+def test_every_listed_arm_is_a_different_recipe():
     for arms in (
         compare_losses.FIRST_STAGE,
         compare_losses.FINE_TUNING,
