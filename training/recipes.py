@@ -183,7 +183,7 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
         "backbone_lr_factor": 1 / 15,
         "weight_decay": 0.05,
         "schedule": "one-cycle",
-        "steps": 2_500,
+        "steps": 2_000,
         "average": 0.3,
         "finetune_loss": "gwc+3000*dice",
         "finetune_lr": 1e-4,
