@@ -32,7 +32,6 @@ _without_autograd = _private("_C._AutoDispatchBelowAutograd", torch.no_grad)
 _graph_is_kept = _private("_C._autograd._get_current_graph_task_keep_graph", lambda: True)
 # False where a vectorised Jacobian passes many tensors as one.
 _is_single = _private("_C._has_storage", lambda tensor: False)
-_is_tracing = _private("jit.is_tracing", lambda: False)
 
 
 def _save(ctx: Any, call: Call, gradient: Tensor) -> None:
@@ -105,7 +104,7 @@ def run_loss(name: str, call: Call, *own: float) -> Tensor:
 
 def _run_op(op: Callable[..., tuple[Tensor, Tensor]], call: Call, own: tuple[float, ...]) -> Tensor:
     with_gradient = call.input.requires_grad and torch.is_grad_enabled()
-    is_traced = _is_tracing()  # A trace is checked against a second one, made without gradients.
+    is_traced = torch.jit.is_tracing()  # A trace is checked against a second one, made without gradients.
     if is_traced or torch.compiler.is_compiling():
         others = [_each_tensor(Tensor.detach, each) for each in call[1:]]  # A target may require grad, but has none.
         return op(call.input, *others, with_gradient or is_traced, *own)[0]

@@ -30,8 +30,8 @@ def test_other_instruction_sets(instruction_set):
     if torch.backends.cpu.get_cpu_capability().lower() in ("default", instruction_set):
         pytest.skip("already tested, or beyond this processor")
     files = [f"test_{name}.py" for name in ("against_references", "distance_transform", "soft_minimum", "thin")]
-    slow = "large_maps error_bound many_levels single_pixels any_case any_mask clusters_in_volumes"
-    chosen = f"cpu and not ({slow.replace(' ', ' or ')})"
+    slow = "large_maps or error_bound or many_levels or single_pixels or any_case or any_mask or clusters_in_volumes"
+    chosen = f"cpu and not ({slow})"
     code = (
         "import sys, pytest; from geoskel_ops import native;"
         f"assert '_cpu_{instruction_set}' in native.describe(); sys.exit(pytest.main(sys.argv[1:]))"
