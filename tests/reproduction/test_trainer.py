@@ -17,11 +17,11 @@ from training.recipes import make_recipe
 from training.runtime import Runtime
 
 
-def make_trainer(**settings):
+def make_trainer(model=None, progress=None, **settings):
     recipe = make_recipe("unet2stage", **{"batch_size": 2, "keep_best": False, "epochs": None} | settings)
     runtime = Runtime.choose("cpu", "float32")
     batches = Batches([generate_sample("shape", np.random.default_rng(0), coloured=False)], recipe, runtime.device)
-    return Trainer(StagedUNet(width=recipe.width), recipe, batches, runtime, Progress())
+    return Trainer(model or StagedUNet(width=recipe.width), recipe, batches, runtime, progress or Progress())
 
 
 def test_a_stage_ends_with_the_mean_of_its_last_weights():
@@ -47,6 +47,34 @@ def test_batch_norm_averages_like_keras_unless_the_stage_is_too_short(steps, mom
     mean = convolution(trainer.batches.get(0, 0).image[:, :1]).mean((0, 2, 3))
     trainer.step()
     torch.testing.assert_close(norm.running_mean, momentum * mean)
+
+
+@pytest.mark.parametrize(("design", "colour"), [("paper", False), ("best", True)])
+def test_batch_norm_is_accurate_over_a_large_batch(design, colour):
+    model = StagedUNet(design, width=2, levels=2, colour=colour)
+    trainer, errors = make_trainer(model, steps=1, batch_size=8, pixels=256**2), []
+
+    def compare(norm, inputs, output):
+        values = inputs[0].detach().double().numpy()
+        mean, variance = values.mean((0, 2, 3), keepdims=True), values.var((0, 2, 3), keepdims=True)
+        errors.append(np.abs(output.detach().numpy() - (values - mean) / np.sqrt(variance + norm.eps)).max())
+
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.register_forward_hook(compare)
+    trainer.step()
+    assert max(errors) < 1e-4
+
+
+def test_an_optimizer_saved_in_another_layout_resumes_alike():
+    trainer = make_trainer(width=2, steps=2)
+    trainer.step()
+    saved = copy.deepcopy(trainer.optimizer.state_dict())
+    saved["state"] = {n: {name: x.contiguous() for name, x in state.items()} for n, state in saved["state"].items()}
+    resumed = make_trainer(copy.deepcopy(trainer.model), Progress(update=1, optimizer=saved), steps=2)
+    trainer.step()
+    resumed.step()
+    torch.testing.assert_close(resumed.model.state_dict(), trainer.model.state_dict())
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left as they are")
