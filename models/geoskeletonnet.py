@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from models.backbones import HUB, Transformer, build_backbone
+from models.norm import BatchNorm
 
 _CELLS_PER_PATCH, _CELL_CHANNELS = 4, 48
 
@@ -49,7 +50,7 @@ class GeoSkeletonNet(nn.Module):
         else:
             hidden = width
             layers = [
-                _relu(nn.Conv2d(before, hidden, 3, padding=1, bias=False), nn.BatchNorm2d(hidden))
+                _relu(nn.Conv2d(before, hidden, 3, padding=1, bias=False), BatchNorm(hidden))
                 for before in (joined, hidden)
             ]
         self.head = nn.Sequential(*layers, nn.Conv2d(hidden, 1, 1))

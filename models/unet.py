@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from models.norm import BatchNorm
+
 
 class StagedUNet(nn.Module):
     """U-Nets in series, each correcting the one before it. Only the last is trained.
@@ -132,10 +134,10 @@ class _Residual(nn.Module):
         self.project = nn.Identity() if before == after else nn.Conv2d(before, after, 1, bias=False)
         self.body = nn.Sequential(
             nn.Conv2d(before, after, 3, padding=1, bias=False),
-            nn.BatchNorm2d(after),
+            BatchNorm(after),
             nn.ReLU(inplace=True),
             nn.Conv2d(after, after, 3, padding=1, bias=False),
-            nn.BatchNorm2d(after),
+            BatchNorm(after),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -149,7 +151,7 @@ def _join(coarse: Tensor, skip: Tensor) -> Tensor:
 
 
 def _keras_norm(channels: int) -> nn.Module:
-    return nn.BatchNorm2d(channels, eps=1e-3)
+    return BatchNorm(channels, eps=1e-3)
 
 
 def _dense(before: int, after: int) -> list[nn.Module]:

@@ -20,7 +20,7 @@ from tqdm import tqdm
 from training.batches import Batch, Batches
 from training.memory import keep_freed_memory
 from training.objective import Objective
-from training.optimizers import make_optimizer, restore_optimizer
+from training.optimizers import make_optimizer
 from training.recipes import Recipe
 from training.runtime import PRECISIONS, Runtime
 
@@ -65,18 +65,16 @@ class Trainer:
         self.updates = recipe.updates(batches.per_epoch)
         self.early_objective, self.objective = recipe.objective(), recipe.objective(late=True)
 
-        norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
-        for norm in norms:
-            norm.momentum = recipe.momentum(self.updates)
-        cells = recipe.batch_size * batches.canvases.prod(axis=1).max() // getattr(model, "stride", 1) ** 2
-        self.layout = runtime.layout(cells if norms else 0)
-        runtime.place(model, self.layout)
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = recipe.momentum(self.updates)
+        runtime.place(model)
         if runtime.device.type == "cpu":
             keep_freed_memory()
         self.optimizer = make_optimizer(model, recipe, PRECISIONS[runtime.precision])
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "float16")
         if progress.optimizer:
-            restore_optimizer(self.optimizer, progress.optimizer)
+            self.optimizer.load_state_dict(progress.optimizer)
         if progress.scaler:
             self.scaler.load_state_dict(progress.scaler)
 
@@ -86,7 +84,7 @@ class Trainer:
             # A CUDA graph reuses its gradients' memory, which accumulation and DDP hold on to.
             graphs = runtime.device.type == "cuda" and recipe.accumulate == 1 and self.parallel is None
             torch.compiler.reset()  # Earlier stages' graphs would use up the limit on recompiling.
-            # The layout is chosen already, and on a CPU Inductor's own layout pass fails once sizes vary.
+            # The nets are channels-last already, and on a CPU Inductor's own layout pass fails once sizes vary.
             options = {"triton.cudagraphs": graphs, "layout_optimization": runtime.device.type != "cpu"}
             self.forward = torch.compile(self.forward, options={**options})
         # cuDNN's search pays for itself only where few sizes recur.
@@ -182,7 +180,7 @@ class Trainer:
 
     def _losses(self, forward: Callable[..., Tensor], objective: Objective, batch: Batch) -> Tensor:
         with self.runtime.autocast():
-            logits = forward(batch.image.contiguous(memory_format=self.layout))
+            logits = forward(batch.image)
         return objective(logits, batch.label, batch.mask)
 
     @torch.no_grad()

@@ -29,14 +29,6 @@ def make_optimizer(model: nn.Module, recipe: Recipe, dtype: torch.dtype = torch.
     return Muon(groups, dtype) if recipe.optimizer == "muon" else torch.optim.AdamW(groups, fused=True)
 
 
-def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
-    """The fused step pairs values by their place in memory, and the weights may have had another layout."""
-    optimizer.load_state_dict(saved)
-    for parameter, state in optimizer.state.items():
-        for moment in ("exp_avg", "exp_avg_sq"):
-            state[moment] = torch.empty_like(parameter).copy_(state[moment])
-
-
 class Muon(torch.optim.AdamW):
     """Steps each `orthogonal` group, whose filters have one shape, along its orthogonalised Nesterov momentum.
 

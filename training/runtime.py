@@ -16,10 +16,6 @@ from geoskel_ops.wording import counted
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
-# PyTorch's channels-last batch normalisation on a CPU adds values one by one in float32. Over this many it is off by
-# less than bfloat16 rounds; over the U-Net paper's 2**21 it is off by 1%, and gradients by up to half.
-_MOST_ADDED_IN_TURN = 2**17
-
 
 @dataclass(frozen=True)
 class Runtime:
@@ -52,13 +48,8 @@ class Runtime:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, PRECISIONS[self.precision], self.precision != "float32")
 
-    def layout(self, normalised: int) -> torch.memory_format:
-        """The fastest layout in which batch normalisation is accurate over so many values of a channel."""
-        is_accurate = self.device.type != "cpu" or normalised <= _MOST_ADDED_IN_TURN
-        return torch.channels_last if is_accurate else torch.contiguous_format
-
-    def place(self, model: nn.Module, layout: torch.memory_format = torch.channels_last) -> None:
-        model.to(self.device, memory_format=layout)  # type: ignore[call-overload]
+    def place(self, model: nn.Module) -> None:
+        model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def total(self, values: Tensor) -> Tensor:
         if self.distributed:

@@ -17,11 +17,11 @@ from training.recipes import make_recipe
 from training.runtime import Runtime
 
 
-def make_trainer(model=None, progress=None, **settings):
+def make_trainer(model=None, **settings):
     recipe = make_recipe("unet2stage", **{"batch_size": 2, "keep_best": False, "epochs": None} | settings)
     runtime = Runtime.choose("cpu", "float32")
     batches = Batches([generate_sample("shape", np.random.default_rng(0), coloured=False)], recipe, runtime.device)
-    return Trainer(model or StagedUNet(width=recipe.width), recipe, batches, runtime, progress or Progress())
+    return Trainer(model or StagedUNet(width=recipe.width), recipe, batches, runtime, Progress())
 
 
 def test_a_stage_ends_with_the_mean_of_its_last_weights():
@@ -64,17 +64,6 @@ def test_batch_norm_is_accurate_over_a_large_batch(design, colour):
             layer.register_forward_hook(compare)
     trainer.step()
     assert max(errors) < 1e-4
-
-
-def test_an_optimizer_saved_in_another_layout_resumes_alike():
-    trainer = make_trainer(width=2, steps=2)
-    trainer.step()
-    saved = copy.deepcopy(trainer.optimizer.state_dict())
-    saved["state"] = {n: {name: x.contiguous() for name, x in state.items()} for n, state in saved["state"].items()}
-    resumed = make_trainer(copy.deepcopy(trainer.model), Progress(update=1, optimizer=saved), steps=2)
-    trainer.step()
-    resumed.step()
-    torch.testing.assert_close(resumed.model.state_dict(), trainer.model.state_dict())
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left as they are")
