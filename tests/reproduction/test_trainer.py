@@ -56,6 +56,8 @@ def test_batch_norm_is_accurate_over_a_large_batch(design, colour):
 
     def compare(norm, inputs, output):
         values = inputs[0].detach().double().numpy()
+        if values[:, 0].size <= 2**17:  # These are left to PyTorch's channels-last kernel.
+            return
         mean, variance = values.mean((0, 2, 3), keepdims=True), values.var((0, 2, 3), keepdims=True)
         errors.append(np.abs(output.detach().numpy() - (values - mean) / np.sqrt(variance + norm.eps)).max())
 
