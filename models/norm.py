@@ -12,5 +12,7 @@ class BatchNorm(nn.BatchNorm2d):
     def forward(self, input: Tensor) -> Tensor:
         if self.training and input.is_cpu and input.numel() > _MOST_ADDED_IN_TURN * self.num_features:
             # Only here: a whole net run channels-first takes twice the memory.
-            return super().forward(input.contiguous()).contiguous(memory_format=torch.channels_last)
+            output = super().forward(input.contiguous())
+            # Going back through `flatten` makes the gradient channels-first too, which the fast backward kernel needs.
+            return output.flatten().view_as(output).contiguous(memory_format=torch.channels_last)
         return super().forward(input)
