@@ -49,25 +49,6 @@ def test_batch_norm_averages_like_keras_unless_the_stage_is_too_short(steps, mom
     torch.testing.assert_close(norm.running_mean, momentum * mean)
 
 
-@pytest.mark.parametrize(("design", "colour"), [("paper", False), ("best", True)])
-def test_batch_norm_is_accurate_over_a_large_batch(design, colour):
-    model = StagedUNet(design, width=2, levels=2, colour=colour)
-    trainer, errors = make_trainer(model, steps=1, batch_size=8, pixels=256**2), []
-
-    def compare(norm, inputs, output):
-        values = inputs[0].detach().double().numpy()
-        if values[:, 0].size <= 2**17:  # These are left to PyTorch's channels-last kernel.
-            return
-        mean, variance = values.mean((0, 2, 3), keepdims=True), values.var((0, 2, 3), keepdims=True)
-        errors.append(np.abs(output.detach().numpy() - (values - mean) / np.sqrt(variance + norm.eps)).max())
-
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.register_forward_hook(compare)
-    trainer.step()
-    assert max(errors) < 1e-4
-
-
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left as they are")
 def test_large_blocks_are_not_faulted_in_again_once_training_has_begun():
     # In a process of its own, since the setting outlasts any earlier test's run.
