@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from models.distances import DISTANCE_CHANNELS, distance_features
 from models.norm import BatchNorm
 
 
 class StagedUNet(nn.Module):
     """U-Nets in series, each correcting the one before it. Only the last is trained.
 
-    The first sees a shape's brightest pixel as `input_scale` or, with `colour`, white as that.
+    The first sees a shape's brightest pixel as `input_scale` or, with `colour`, white as that. With `distances`,
+    the image comes with its distance map.
     """
 
     def __init__(
@@ -25,22 +27,23 @@ class StagedUNet(nn.Module):
         levels: int = 6,
         colour: bool = False,
         stride: int = 1,
+        distances: bool = False,
     ) -> None:
         super().__init__()
         self.design, self.width, self.levels, self.stride = design, width, levels, stride
-        self.input_scale, self.colour = input_scale, colour
+        self.input_scale, self.colour, self.distances = input_scale, colour, distances
         self.stages = nn.ModuleList()
         for _ in range(stages):
             self.add_stage()
 
     @property
     def arguments(self) -> dict[str, Any]:
-        names = "design", "width", "levels", "stride", "input_scale", "colour"
+        names = "design", "width", "levels", "stride", "input_scale", "colour", "distances"
         return {"arch": "unet2stage", "stages": len(self.stages)} | {name: getattr(self, name) for name in names}
 
     def add_stage(self) -> None:
         self.stages.requires_grad_(False)
-        channels = 3 if self.colour else 1
+        channels = (3 if self.colour else 1) + self.distances * DISTANCE_CHANNELS
         if self.design == "paper":
             self.stages.append(SeparableUNet(self.width, 1 if self.stages else channels))
         else:
@@ -57,6 +60,8 @@ class StagedUNet(nn.Module):
         if not self.colour:  # Shapes saved as 0/1 and as 0/255 must mean the same.
             grey = image.mean(1, keepdim=True)
             image = grey / (grey.amax((2, 3), keepdim=True) if brightest is None else brightest).clamp_min(1e-6)
+        if self.distances:
+            image = torch.cat([image, distance_features(image.mean(1, keepdim=True))], 1)
         first, *correctors = self.stages
         logits = first(image * self.input_scale)
         for corrector in correctors:

@@ -34,6 +34,7 @@ class Recipe:
     width: int = _setting(32, "channels of the U-Net's first level, each side output or a ViT's head", least=1)
     levels: int = _setting(6, "levels of the residual U-Net", least=1, below=7)
     stride: int = _setting(1, "its first level's cells are squares of this many pixels a side", choices=(1, 2))
+    distances: bool = _setting(False, "give the U-Net the shape's distance map too")
     backbone: str = _setting("vgg16", "geoskeletonnet's backbone: vgg16 or a timm model")
     input_scale: float = _setting(1.0, "the value of white in the first U-Net's input", above=0)
 
@@ -154,6 +155,7 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
         "stages": 1,
         "levels": 5,
         "stride": 2,
+        "distances": True,
         "views": "all",
         "trim": True,
         "holdout": 0.05,
@@ -198,6 +200,7 @@ _TUBES: dict[str, Any] = {
     "width": 12,
     "levels": 4,
     "stride": 1,
+    "distances": False,
     "trim": False,
     "jitter": 0.2,
     "crop": 64,

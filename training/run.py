@@ -79,7 +79,8 @@ class Run:
         torch.manual_seed(recipe.seed)
         if recipe.arch == "unet2stage":
             colour = recipe.protocol == "segmentation"
-            return StagedUNet(recipe.recipe, recipe.width, 1, recipe.input_scale, recipe.levels, colour, recipe.stride)
+            alike = {name: getattr(recipe, name) for name in ("width", "input_scale", "levels", "stride", "distances")}
+            return StagedUNet(recipe.recipe, colour=colour, **alike)
         return GeoSkeletonNet(recipe.recipe, recipe.width, recipe.backbone, self.sources.weights)
 
     def complete(self, model: Model, progress: Progress, folder: RunFolder, save_every: float) -> None:

@@ -11,7 +11,7 @@ from training.recipes import Recipe, Sources
 # What runs that were saved before these settings existed did. No label of theirs holds -1, so none has void.
 _ADDED = asdict(Conventions(invert=("none",), white=65535, void=-1))
 _ADDED |= {"input_scale": 1.0, "trim": False, "late_loss": "", "norm_momentum": 0.1, "average": 0.0}
-_ADDED |= {"levels": 6, "cldice_iter": 3, "stride": 1, "optimizer": "adam"}
+_ADDED |= {"levels": 6, "cldice_iter": 3, "stride": 1, "optimizer": "adam", "distances": False}
 _NAMES = {field.name for kind in (Sources, Conventions, Recipe) for field in fields(kind)} | {"fingerprint"}
 _PATHS_OF_DATA = {"data", "labels", "split"}  # The fingerprint stands for these.
 

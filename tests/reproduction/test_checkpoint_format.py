@@ -29,6 +29,7 @@ def test_version_1_holds_plain_values_that_rebuild_the_model(path):
             "input_scale": 1.0,
             "colour": False,
             "stride": 1,
+            "distances": False,
         },
         "inference": {"threshold": 0.5},
         "progress": {"update": 3},

@@ -13,7 +13,7 @@ from training.recipes import make_recipe
 
 DESIGNS = {
     "unet-paper": lambda: StagedUNet("paper", 2, stages=2, input_scale=255),
-    "unet-best": lambda: StagedUNet("best", 2, levels=5, stride=2),
+    "unet-best": lambda: StagedUNet("best", 2, levels=5, stride=2, distances=True),
     "colour-unet": lambda: StagedUNet("best", 2, levels=2, colour=True),
     "geoskeletonnet-paper": lambda: GeoSkeletonNet("paper", 8, "test_resnet", "random"),
     "geoskeletonnet-best": lambda: GeoSkeletonNet("best", 8, "test_resnet", "random"),

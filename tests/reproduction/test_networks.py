@@ -21,7 +21,11 @@ def test_the_papers_parameter_counts():
 def test_logits_have_the_images_size(design):
     image = torch.rand(2, 3, 67, 81)
     photograph_nets = [GeoSkeletonNet(design, 8, backbone, "random") for backbone in ("test_resnet", "test_vit")]
-    for model in (StagedUNet(design, 4, stages=3), StagedUNet(design, 4, levels=5, stride=2), *photograph_nets):
+    for model in (
+        StagedUNet(design, 4, stages=3),
+        StagedUNet(design, 4, 2, stride=2, distances=True),
+        *photograph_nets,
+    ):
         assert model(image).shape == (2, 1, 67, 81)
 
 

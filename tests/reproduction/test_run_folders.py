@@ -54,7 +54,7 @@ def save_as_first_release(run):
     torch.save(checkpoint, run / "checkpoint.pt")
     reading = ("invert", "white", "void", "label_variable", "prediction_variable")
     training = "trim", "late_loss", "norm_momentum", "average", "cldice_iter", "optimizer"
-    for name in (*reading, *training, "input_scale", "levels", "stride"):
+    for name in (*reading, *training, "input_scale", "levels", "stride", "distances"):
         del settings[name]
     (run / "settings.json").write_text(json.dumps(settings))
     for path in run.glob("predictions/*.png"):
