@@ -21,6 +21,7 @@ class BatchNorm(nn.BatchNorm2d):
 
     def forward(self, input: Tensor) -> Tensor:
         count = input.numel() // self.num_features
+        # The compiler's own sums are accurate.
         if torch.compiler.is_compiling() or not (self.training and input.is_cpu and count > _MOST_ADDED_IN_TURN):
             return super().forward(input)
         mean, variance = self._statistics(input.detach())

@@ -7,7 +7,7 @@ from torch import Tensor
 
 _MOST_PIXELS = 2**21
 # Multiples of the networks' strides, so that every tile pools as the whole image does. One U-Net sees less far
-# than the margin.
+# than the margin, though its distance map reaches a little past it in thick shapes.
 _SIDE, _MARGIN = 1280, 256
 
 
