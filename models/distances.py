@@ -6,17 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from geoskel_ops import distance_transform
+
 DISTANCE_CHANNELS = 9
-_FARTHEST, _TYPICAL = 128, 32  # Distances from the outline, in pixels.
+_TYPICAL, _FARTHEST = 32, 128  # In pixels. Parts thicker than any in training then look like the thickest.
 
 
 def distance_features(grey: Tensor) -> Tensor:
     """From (B, 1, H, W) shapes in [0, 1]: each pixel's distance from the outline, and its step to each neighbour's."""
     height, width = grey.shape[2:]
-    padded = distance_inside(F.pad(solid_shape(grey), (1, 1, 1, 1)))
+    shape = F.pad(solid_shape(grey), (1, 1, 1, 1))
+    padded = distance_by_erosion(shape) if torch.compiler.is_exporting() else distance_transform(shape == 0)
     around = [padded.narrow(2, row, height).narrow(3, column, width) for row, column in product(range(3), repeat=2)]
     centre = around.pop(4)
-    return torch.cat([centre / _TYPICAL, *(neighbour - centre for neighbour in around)], dim=1)
+    return torch.cat([centre.clamp_max(_FARTHEST) / _TYPICAL, *(neighbour - centre for neighbour in around)], dim=1)
 
 
 def solid_shape(grey: Tensor) -> Tensor:
@@ -27,19 +30,18 @@ def solid_shape(grey: Tensor) -> Tensor:
     return 1 - F.max_pool2d(1 - dilated, 3, 1)
 
 
-def distance_inside(mask: Tensor) -> Tensor:
-    """The Euclidean distance to the nearest 0 among 1s, up to a limit. All is 0 beyond the frame.
+def distance_by_erosion(mask: Tensor) -> Tensor:
+    """The distance to the nearest 0, for an exported net, which cannot call this package's kernel.
 
-    `geoskel_ops.distance_transform` cannot serve, since an exported net must run without this package.
+    Step k along an axis costs 2k - 1, so that k steps cost k squared.
     """
-    height, width = mask.shape[2:]
-    vertical = mask * _FARTHEST
-    for step in (2**power for power in range(_FARTHEST.bit_length() - 1)):
-        padded = F.pad(vertical, (0, 0, step, step))
-        vertical = vertical.minimum(padded.narrow(2, 0, height).minimum(padded.narrow(2, 2 * step, height)) + step)
-    squared = vertical.square()
-    padded = F.pad(squared, (_FARTHEST, _FARTHEST))
-    for step in range(1, _FARTHEST):
-        left, right = (padded.narrow(3, _FARTHEST + offset, width) for offset in (-step, step))
-        squared = squared.minimum(left.minimum(right) + step**2)
-    return squared.sqrt()
+
+    def erode(squared: Tensor, cost: Tensor, _: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        eroded = squared
+        for axis, padding in (2, (0, 0, 1, 1)), (3, (1, 1)):
+            padded, length = F.pad(eroded, padding), eroded.shape[axis]
+            eroded = eroded.minimum(padded.narrow(axis, 0, length).minimum(padded.narrow(axis, 2, length)) + cost)
+        return eroded, cost + 2, (squared - eroded).max()
+
+    start = torch.where(mask > 0, 2.0**40, 0.0), mask.new_ones(()), mask.new_ones(())
+    return torch.while_loop(lambda _, __, change: change > 0, erode, start)[0].sqrt()

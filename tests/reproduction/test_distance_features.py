@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from scipy import ndimage
 
-from models.distances import distance_features, distance_inside, solid_shape
+from models.distances import distance_by_erosion, distance_features, solid_shape
 
 
 def of_array(function, array):
@@ -14,10 +14,10 @@ def of_array(function, array):
 
 
 @pytest.mark.parametrize(("shape", "holes"), [((1, 1), 0), ((3, 70), 0.1), ((97, 130), 0.002), ((290, 301), 0)])
-def test_distances_are_euclidean_up_to_the_limit(shape, holes):
+def test_an_exported_nets_distances_are_euclidean(shape, holes):
     mask = np.random.default_rng(0).random(shape) >= holes
-    expected = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1].clip(max=128)
-    np.testing.assert_allclose(of_array(distance_inside, mask)[0], expected, rtol=1e-6)
+    expected = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    np.testing.assert_allclose(of_array(distance_by_erosion, mask)[0], expected, rtol=1e-6)
 
 
 def test_a_shape_is_closed_with_its_faintest_edge():
@@ -43,6 +43,11 @@ def test_every_step_away_from_a_bars_axis_is_level_or_down():
     assert (32 * distance).tolist() == [0, 0, 0, 1, 2, 3, 4, 5, 4, 3, 2, 1, 0, 0, 0]
     assert [step[7] for step in steps] == [-1, -1, -1, 0, 0, -1, -1, -1]
     assert [step[5] for step in steps] == [-1, -1, -1, 0, 0, 1, 1, 1]
+
+
+def test_a_part_of_any_thickness_has_its_ridge():
+    distance, *steps = of_array(distance_features, np.ones((601, 700)))[:, 300, 350]
+    assert (distance, steps) == (4, [-1, -1, -1, 0, 0, -1, -1, -1])
 
 
 def test_trimming_a_frame_to_its_shape_changes_no_feature():
