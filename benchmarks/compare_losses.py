@@ -36,9 +36,19 @@ from training.saving import encode_json, write_files
 SETTINGS: dict[str, dict[str, Any]] = {
     "full": {"steps": 8000, "finetune_steps": 1500},
     "cpu": {
-        "recipe": "best",
         "backbone": "vit_small_patch14_dinov2.lvd142m",
         "pixels": 30_000,
+        "scales": (0.75, 0.85, 0.95, 1.05, 1.15),
+        "views": "mirror",
+        "jitter": 0.15,
+        "pad_to": 14,
+        "batch_size": 6,
+        "lr": 1.5e-3,
+        "finetune_lr": 1e-4,
+        "backbone_lr_factor": 1 / 15,
+        "weight_decay": 0.05,
+        "schedule": "one-cycle",
+        "average": 0.3,
         "steps": 400,
         "finetune_steps": 100,
     },
@@ -164,8 +174,7 @@ def format_table(results: dict[str, list[Measures]], *, paired: bool) -> str:
 def compare(arguments: argparse.Namespace) -> None:
     given = given_settings(arguments)
     study = "tubes" if given.get("protocol") == "segmentation" else arguments.size
-    settings: dict[str, Any] = {"arch": "geoskeletonnet", "holdout": 0.2, "late_loss": ""}
-    settings |= SETTINGS[study] | given
+    settings: dict[str, Any] = {"arch": "geoskeletonnet", "holdout": 0.2} | SETTINGS[study] | given
     finetune_steps = settings.pop("finetune_steps", 1)
     if arguments.finetune_steps is not None:
         finetune_steps = arguments.finetune_steps

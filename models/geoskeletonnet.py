@@ -11,12 +11,14 @@ from models.backbones import HUB, Transformer, build_backbone
 from models.norm import BatchNorm
 
 _CELLS_PER_PATCH, _CELL_CHANNELS = 4, 48
+_PRIOR_LOGIT = -3.0  # About a twentieth of the pixels are near a skeleton.
 
 
 class GeoSkeletonNet(nn.Module):
     """`design="paper"` adds ASPP and fuses by 1x1 convolutions; `"best"` fuses by normalised 3x3 ones.
 
     A transformer's maps are all at its patches' stride, so under either design its head splits the patches.
+    `"best"` adds dilated layers there, which see both sides of a limb at the cells' resolution.
     """
 
     def __init__(self, design: str = "paper", width: int = 256, backbone: str = "vgg16", weights: str = HUB) -> None:
@@ -35,7 +37,9 @@ class GeoSkeletonNet(nn.Module):
         self.aspp = nn.ModuleList()
         if isinstance(self.backbone, Transformer):
             self.sides = nn.ModuleList(nn.Identity() for _ in channels)
-            self.head = _patch_splitting_head(sum(channels), width)
+            self.head = _patch_splitting_head(sum(channels), width, (2, 4, 8) if design == "best" else ())
+            if design == "best":
+                nn.init.constant_(self.head[-1].get_parameter("bias"), _PRIOR_LOGIT)
             return
         if design == "paper":
             for rate in (2, 4, 8, 16):
@@ -68,9 +72,14 @@ class GeoSkeletonNet(nn.Module):
         return _resize(self.head(joined).float(), like=image).narrow(2, 0, height).narrow(3, 0, width)
 
 
-def _patch_splitting_head(channels: int, width: int) -> nn.Sequential:
-    def layer(before: int, after: int, kernel: int) -> nn.Module:
-        convolution = nn.Conv2d(before, after, kernel, padding=kernel // 2)
+class _Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.add(super().forward(x))
+
+
+def _patch_splitting_head(channels: int, width: int, dilations: tuple[int, ...]) -> nn.Sequential:
+    def layer(before: int, after: int, kernel: int, dilation: int = 1) -> nn.Module:
+        convolution = nn.Conv2d(before, after, kernel, padding=kernel // 2 * dilation, dilation=dilation)
         return nn.Sequential(convolution, nn.GroupNorm(math.gcd(after, 8), after), nn.GELU())
 
     return nn.Sequential(
@@ -79,6 +88,7 @@ def _patch_splitting_head(channels: int, width: int) -> nn.Sequential:
         nn.Conv2d(width, _CELLS_PER_PATCH**2 * _CELL_CHANNELS, 1),
         nn.PixelShuffle(_CELLS_PER_PATCH),
         layer(_CELL_CHANNELS, _CELL_CHANNELS, 3),
+        *(_Residual(layer(_CELL_CHANNELS, _CELL_CHANNELS, 3, dilation)) for dilation in dilations),
         layer(_CELL_CHANNELS, _CELL_CHANNELS, 3),
         nn.Conv2d(_CELL_CHANNELS, 1, 1),
     )

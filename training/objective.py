@@ -3,15 +3,25 @@
 import math
 import re
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from geoskel_ops import BoundaryLoss, GeoSkeletonLoss, HausdorffDTLoss, SkeletonRecallLoss, SoftClDiceLoss
+from geoskel_ops import (
+    BoundaryLoss,
+    GeoSkeletonLoss,
+    HausdorffDTLoss,
+    SkeletonRecallLoss,
+    SoftClDiceLoss,
+    distance_transform,
+)
 from geoskel_ops.arguments import Options
 
 _FUSED_TERMS = ("gwc", "whd", "ppl")
-TERMS = ("bce", "dice", *_FUSED_TERMS, "cldice", "skeleton_recall", "hausdorff_dt", "boundary")
+TERMS = ("bce", "dice", "heatmap", *_FUSED_TERMS, "cldice", "skeleton_recall", "hausdorff_dt", "boundary")
 _OPTIONS: Options = {"activation": "sigmoid", "reduction": "none"}
+_HEATMAP_SIGMA = 2.0  # In pixels: about what ODS tolerates at the photographs' working size.
+_HEATMAP_DICE = 0.1
 
 
 def parse_loss(text: str) -> dict[str, float]:
@@ -54,13 +64,27 @@ class Objective:
         terms = [weight * loss(logits, label, mask)[:, 0] for weight, loss in self.losses]
         if "bce" in self.weights:
             weight = mask * (1.0 + (self.positive_weight - 1) * label)
-            entropy = F.binary_cross_entropy_with_logits(logits, label.float(), weight, reduction="none")
-            terms.append(self.weights["bce"] * _total(entropy) / _total(mask).clamp_min(1))
+            terms.append(self.weights["bce"] * _mean_entropy(logits, label.float(), weight, mask))
+        if "heatmap" in self.weights:
+            terms.append(self.weights["heatmap"] * _heatmap_loss(logits, label, mask))
         if "dice" in self.weights:
             predicted = logits.sigmoid() * mask
             dice = (2 * _total(predicted * label) + 1) / (_total(predicted) + _total(label) + 1)
             terms.append(self.weights["dice"] * (1 - dice))
         return sum(terms[1:], terms[0])
+
+
+def _heatmap_loss(logits: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+    """Cross-entropy and Dice against a Gaussian ridge on the label, so that a near miss costs little."""
+    heat = torch.exp(-0.5 * (distance_transform(label) / _HEATMAP_SIGMA) ** 2) * mask
+    predicted = logits.sigmoid() * mask
+    dice = (2 * _total(predicted * heat) + 1) / (_total(predicted**2 + heat**2) + 1)
+    return _mean_entropy(logits, heat, mask, mask) + _HEATMAP_DICE * (1 - dice)
+
+
+def _mean_entropy(logits: Tensor, target: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
+    entropy = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
+    return _total(weight * entropy) / _total(mask).clamp_min(1)
 
 
 def _total(maps: Tensor) -> Tensor:

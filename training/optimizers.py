@@ -36,7 +36,8 @@ class Muon(torch.optim.AdamW):
     """
 
     def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
-        super().__init__(groups)
+        # A fused optimiser is trusted to unscale float16's gradients, which the steps below do not.
+        super().__init__(groups, fused=dtype != torch.float16)
         self.dtype = dtype
 
     @torch.no_grad()

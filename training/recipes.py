@@ -172,22 +172,23 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     | {
         "stages": 1,
         "width": 256,
-        "backbone": "vit_base_patch14_dinov2.lvd142m",
+        "backbone": "vit_base_patch14_reg4_dinov2.lvd142m",
         "pixels": 50_000,
         "scales": (0.75, 0.85, 0.95, 1.05, 1.15),
         "views": "mirror",
         "jitter": 0.15,
         "pad_to": 14,
         "holdout": 0.05,
-        "late_loss": "3000*dice",
-        "batch_size": 6,
-        "lr": 1.5e-3,
-        "backbone_lr_factor": 1 / 15,
+        "loss": "heatmap",
+        "batch_size": 3,
+        "optimizer": "muon",
+        "lr": 4.5e-3,
+        "backbone_lr_factor": 0.01,
         "weight_decay": 0.05,
         "schedule": "one-cycle",
-        "steps": 2_000,
+        "steps": 1_000,
         "average": 0.3,
-        "finetune_loss": "gwc+3000*dice",
+        "finetune_loss": "heatmap",
         "finetune_lr": 1e-4,
         "finetune_epochs": 0.25,
         "test_scales": (0.85, 1.0, 1.15),
@@ -227,7 +228,7 @@ _GENERATED: dict[tuple[str, str], dict[str, Any]] = {
     ("unet2stage", "paper"): {"batch_size": 8, "steps": 320},
     ("unet2stage", "best"): {"steps": 600, "width": 16},
     ("geoskeletonnet", "paper"): _SMALL_PHOTOGRAPHS,
-    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"backbone": "vit_small_patch14_dinov2.lvd142m"},
+    ("geoskeletonnet", "best"): _SMALL_PHOTOGRAPHS | {"backbone": "vit_small_patch14_reg4_dinov2.lvd142m"},
 }
 
 
@@ -240,6 +241,4 @@ def make_recipe(arch: str, recipe: str = "paper", *, generated: bool = False, **
         defaults.pop("steps", None)
     if arch == "geoskeletonnet" and any(name.startswith("finetune_") for name in changes):
         defaults["stages"] = 2  # Nor is the fine-tuning that was asked for left out.
-    if "loss" in changes:  # Nor is a loss added to.
-        defaults.pop("late_loss", None)
     return Recipe(arch, recipe, **defaults | changes)

@@ -43,3 +43,11 @@ def test_muon_steps_hidden_filters_like_torchs_muon_and_the_rest_like_adamw():
     for name, end in model.state_dict().items():
         expected = twins[name].view(end.shape) - start[name]
         assert (end - start[name] - expected).norm() < 0.03 * expected.norm(), name  # torch's works in bfloat16.
+
+
+def test_muon_skips_an_update_whose_float16_gradients_overflowed():
+    model, scaler = nn.Conv2d(8, 8, 3), torch.amp.GradScaler("cpu")
+    start, optimizer = copy.deepcopy(model.state_dict()), make_optimizer(model, Recipe(optimizer="muon"), torch.float16)
+    scaler.scale(model(torch.ones(1, 8, 3, 3)).sum() * torch.inf).backward()
+    scaler.step(optimizer)
+    torch.testing.assert_close(model.state_dict(), start, rtol=0, atol=0)

@@ -59,6 +59,29 @@ def test_every_loss_of_the_package_is_a_term(maps):
     torch.testing.assert_close(Recipe(loss=everything, cldice_iter=1).objective()(*maps), expected)
 
 
+def test_the_heatmap_loss_is_least_at_a_gaussian_ridge_on_the_label(maps):
+    logits, _, mask = maps
+    label = torch.zeros_like(mask)
+    label[..., 9] = True
+    heat = torch.exp(-((torch.arange(24.0) - 9) ** 2) / 8).expand_as(logits)
+    objective, p = Recipe(loss="heatmap").objective(), logits.sigmoid()
+    entropy = -(heat * p.log() + (1 - heat) * (-p).log1p()).mean((1, 2, 3))
+    one_minus_dice = (p - heat).square().sum((1, 2, 3)) / ((p.square() + heat.square()).sum((1, 2, 3)) + 1)
+    torch.testing.assert_close(objective(logits, label, mask), entropy + 0.1 * one_minus_dice)
+
+    ideal = heat.logit(1e-7).requires_grad_()
+    objective(ideal, label, mask).sum().backward()
+    assert ideal.grad.abs().max() < 1e-8
+
+
+@pytest.mark.parametrize("loss", TERMS)
+def test_an_empty_label_gives_a_finite_loss_and_gradient(maps, loss):
+    logits, label, mask = maps
+    value = Recipe(loss=loss).objective()(logits.requires_grad_(), torch.zeros_like(label), mask)
+    assert value.isfinite().all()
+    assert torch.autograd.grad(value.sum(), logits)[0].isfinite().all()
+
+
 @pytest.mark.parametrize("loss", TERMS)
 def test_padding_changes_no_loss(maps, loss):
     padded = F.pad(maps[0], (0, 9, 0, 5), value=4.0), *(F.pad(x, (0, 9, 0, 5)) for x in maps[1:])
@@ -86,7 +109,6 @@ def test_the_best_recipes_defaults_give_way_to_what_was_asked_for():
     assert make_recipe("geoskeletonnet", "best").stages == 1
     tuned = make_recipe("geoskeletonnet", "best", finetune_loss="whd")
     assert (tuned.stages, tuned.stage(1).objective(late=True).weights) == (2, {"whd": 1})
-    assert make_recipe("geoskeletonnet", "best", loss="bce").objective(late=True).weights == {"bce": 1}
 
 
 def test_loss_texts():
