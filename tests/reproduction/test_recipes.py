@@ -65,7 +65,7 @@ def test_the_heatmap_loss_is_least_at_a_gaussian_ridge_on_the_label(maps):
     label[..., 9] = True
     heat = torch.exp(-((torch.arange(24.0) - 9) ** 2) / 8).expand_as(logits)
     objective, p = Recipe(loss="heatmap").objective(), logits.sigmoid()
-    entropy = -(heat * p.log() + (1 - heat) * (-p).log1p()).mean((1, 2, 3))
+    entropy = -(heat * p.log() + (1 - heat) * (-logits).sigmoid().log()).mean((1, 2, 3))
     one_minus_dice = (p - heat).square().sum((1, 2, 3)) / ((p.square() + heat.square()).sum((1, 2, 3)) + 1)
     torch.testing.assert_close(objective(logits, label, mask), entropy + 0.1 * one_minus_dice)
 
