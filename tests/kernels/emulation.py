@@ -19,9 +19,9 @@ IS_SUPPORTED = sys.platform == "linux"
 NAMESPACE = "geoskel_emulated"
 
 
-def load(namespace=NAMESPACE, sources=SOURCES):
+def load(namespace=NAMESPACE, sources=SOURCES, optimisation="-O1"):
     """Returns ops like `geoskel_ops.native.ops` that take CPU tensors through the CUDA kernels."""
-    flags = ["-x", "c++", "-O1", "-fsanitize=thread", "-fno-strict-aliasing", "-Wno-unknown-pragmas"]
+    flags = ["-x", "c++", optimisation, "-fsanitize=thread", "-fno-strict-aliasing", "-Wno-unknown-pragmas"]
     command = [*host_compiler(), *kernel_build.HOST_FLAGS, *flags, f"-I{EMULATOR}", "-D__CUDACC__"]
     library = kernel_build.Library(
         namespace,

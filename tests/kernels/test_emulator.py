@@ -27,7 +27,7 @@ def planted_ops(tmp_path_factory):
         text = (sources / name).read_text()
         assert text.count(right) == 1
         (sources / name).write_text(text.replace(right, wrong))
-    return emulation.load("geoskel_planted", sources)
+    return emulation.load("geoskel_planted", sources, "-O0")  # It has five small calls to run.
 
 
 def test_emulated_backend_catches_planted_bugs(planted_ops, emulated_ops, monkeypatch):

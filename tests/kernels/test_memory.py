@@ -12,6 +12,15 @@ from torch.profiler import ProfilerActivity, profile
 from geoskel_ops import native
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """Each collection would otherwise search all that torch has imported."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def peak_and_kept(work, device):
     """Bytes taken from torch's allocator: the most at once, and at the end."""
     gc.collect()  # An earlier test's garbage would count as memory given back.

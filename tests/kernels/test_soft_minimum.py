@@ -8,6 +8,8 @@ import torch
 from cases import blobs, moved, value_and_gradient
 
 from geoskel_ops import functional, reference
+from geoskel_ops.arguments import prepare
+from geoskel_ops.losses.weighted_hausdorff import check_hausdorff, run_hausdorff
 
 
 def prediction(kind, target):
@@ -32,16 +34,25 @@ def prediction(kind, target):
 KINDS = ["untrained", "trained", "uniform", "zero", "constant", "binary", "ramp", "rim", "low rim", "stripes"]
 
 
-def check_second_term(device, input, target, mask=None, **options):
-    def second(module, on, dtype):
-        given = target
-        if isinstance(target, list):  # repeats do not change the mean, and would slow the reference
-            given = [points.unique(dim=0) if module is reference else points for points in target]
-        arguments = (input.to(on, dtype), moved(given, on), None if mask is None else mask.to(on))
-        return value_and_gradient(lambda *given: module.weighted_hausdorff_terms(*given, **options)[1], *arguments)
+def second_term(input, target, mask, soft_min, spacing=None, **options):
+    """As `weighted_hausdorff_terms` gives it. Among repeated points, the first would take most of these tests' time."""
+    call = prepare(input, target, mask, spacing, True, **options)
+    return run_hausdorff("weighted_hausdorff_loss", call, soft_min, 0.0, 1.0, *check_hausdorff(4, soft_min, 1e-6))
 
-    value, gradient = second(functional, device, torch.float32)
-    expected, expected_gradient = second(reference, "cpu", torch.float64)
+
+def expected_second_term(input, target, mask, **options):
+    if isinstance(target, list):  # repeats do not change the mean, and would slow the reference
+        target = [points.unique(dim=0) for points in target]
+    return reference.weighted_hausdorff_terms(input, target, mask, **options)[1]
+
+
+def check_second_term(device, input, target, mask=None, **options):
+    def run(term, on, dtype):
+        arguments = (input.to(on, dtype), moved(target, on), None if mask is None else mask.to(on))
+        return value_and_gradient(lambda *given: term(*given, **options), *arguments)
+
+    value, gradient = run(second_term, device, torch.float32)
+    expected, expected_gradient = run(expected_second_term, "cpu", torch.float64)
     assert value.item() == pytest.approx(expected.item(), rel=1e-5)
     assert (gradient - expected_gradient).norm() <= 1e-4 * expected_gradient.norm()
 
