@@ -55,13 +55,19 @@ class StagedUNet(nn.Module):
             frozen.eval()
         return self
 
-    def forward(self, image: Tensor, brightest: Tensor | None = None) -> Tensor:
-        """`brightest` is the whole image's grey level, where `image` is one tile of it."""
+    def forward(self, image: Tensor) -> Tensor:
+        return self.run_stages(self.prepare(image))
+
+    def prepare(self, image: Tensor) -> Tensor:
+        """The steps that must see the whole image. The stages can then run on tiles of the result."""
         if not self.colour:  # Shapes saved as 0/1 and as 0/255 must mean the same.
             grey = image.mean(1, keepdim=True)
-            image = grey / (grey.amax((2, 3), keepdim=True) if brightest is None else brightest).clamp_min(1e-6)
+            image = grey / grey.amax((2, 3), keepdim=True).clamp_min(1e-6)
         if self.distances:
             image = torch.cat([image, distance_features(image.mean(1, keepdim=True))], 1)
+        return image
+
+    def run_stages(self, image: Tensor) -> Tensor:
         first, *correctors = self.stages
         logits = first(image * self.input_scale)
         for corrector in correctors:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -81,12 +80,14 @@ class Predictor:
         return (total / len(all_views)).cpu().numpy()
 
     def _forward(self, images: torch.Tensor) -> torch.Tensor:
-        network: Network = self.model
-        if isinstance(self.model, StagedUNet):
-            network = partial(self.model, brightest=images.mean(1).amax())
         images = images.contiguous(memory_format=torch.channels_last)
         with self.runtime.autocast():
-            return one_view(partial(in_tiles, network), images, self.pad_to)[:, 0]
+            return one_view(self._logits, images, self.pad_to)[:, 0]
+
+    def _logits(self, images: torch.Tensor) -> torch.Tensor:
+        if isinstance(self.model, StagedUNet):
+            return in_tiles(self.model.run_stages, self.model.prepare(images))
+        return in_tiles(self.model, images)
 
 
 def one_view(network: Network, images: torch.Tensor, pad_to: int) -> torch.Tensor:

@@ -7,12 +7,12 @@ from torch import Tensor
 
 _MOST_PIXELS = 2**21
 # Multiples of the networks' strides, so that every tile pools as the whole image does. One U-Net sees less far
-# than the margin, though its distance map reaches a little past it in thick shapes.
+# than the margin.
 _SIDE, _MARGIN = 1280, 256
 
 
 def in_tiles(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """`network` maps (B, 3, H, W) to (B, 1, H, W)."""
+    """`network` maps (B, C, H, W) to (B, 1, H, W)."""
     height, width = images.shape[2:]
     if height * width <= _MOST_PIXELS:
         return network(images)

@@ -154,10 +154,24 @@ def test_a_large_image_is_predicted_in_tiles_as_it_would_be_whole(design, monkey
     predictor = replace(brightness("shapes", "none"), model=model)
     whole, widths = predictor.probabilities(image), []
     monkeypatch.setattr(tiles, "_MOST_PIXELS", 1)
-    model.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[3]))
+    model.stages[0].register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[3]))
     assert np.ptp(whole) > 20
     np.testing.assert_allclose(predictor.probabilities(image), whole, atol=1)
     assert widths == [1280, 1280, 992]
+
+
+def test_a_tiles_edge_is_not_taken_for_a_thick_shapes_outline(monkeypatch):
+    class Ridges(torch.nn.Module):
+        def forward(self, features):
+            return 20 * (0.5 - features[:, 2:].amax(1, keepdim=True))  # No step leads uphill.
+
+    model = StagedUNet("best", 2, distances=True)
+    model.stages[0] = Ridges()
+    monkeypatch.setattr(tiles, "_MOST_PIXELS", 1)
+    band = np.full((701, 1800, 3), 255, np.uint8)
+    found = replace(brightness("shapes", "none"), model=model).probabilities(band)[:, 360:-360] > 127
+    assert found[350].all()
+    assert found.sum() == found.shape[1]
 
 
 def test_an_image_that_exhausts_the_memory_is_named_and_holds_up_no_other(root, tmp_path, monkeypatch, capsys):
