@@ -115,7 +115,7 @@ class Run:
             inference["threshold"] = predictor.threshold
             evaluation = score(predictor, self.dataset.evaluation)
             logger.info("Stage %d: %s", progress.stage + 1, headline(evaluation.scores))
-            progress = progress.next_stage(evaluation.scores)
+            progress = progress.next_stage(evaluation.scores | self._scores_as_in_paper(predictor))
             if progress.stage == recipe.stages:
                 metrics = self._metrics(predictor, progress)
                 folder.write_reports(predictor, self.dataset.evaluation, evaluation, progress.history, metrics)
@@ -129,6 +129,15 @@ class Run:
             return predictor
         spread = self.train[:: max(len(self.train) // _THRESHOLD_IMAGES, 1)]
         return replace(predictor, threshold=choose_threshold(predictor, self.held_out or spread))
+
+    def _scores_as_in_paper(self, predictor: Predictor) -> dict[str, Any]:
+        """The U-Net paper's figures fit a sample of all labelled images: see docs/reproduction.md."""
+        dataset, is_papers_net = self.dataset, (self.recipe.arch, self.recipe.recipe) == ("unet2stage", "paper")
+        if not (is_papers_net and self.sources.data and dataset.evaluation_is_validation):
+            return {}
+        scores = score(predictor, dataset.train + dataset.evaluation).scores
+        logger.info("With the training images, which flatter it: %s", headline(scores))
+        return {"with_training_images": scores}
 
     def _metrics(self, predictor: Predictor, progress: Progress) -> dict[str, Any]:
         metrics: dict[str, Any] = progress.scores[-1] | {"threshold": predictor.threshold}

@@ -67,6 +67,22 @@ def test_the_saved_predictions_give_the_reported_scores(data, tmp_path, flags, p
     scores, reported = metrics.evaluate(pairs, protocol), read_metrics(tmp_path)
     assert [reported[key] for key in keys] == [scores[key] for key in keys]
     assert len(reported["stages"]) == 2
+    assert "with_training_images" not in reported
+
+
+def test_the_papers_score_over_all_shapes_stands_beside_the_held_out_one(tmp_path):
+    images, labels, run = tmp_path / "img_train_shape", tmp_path / "img_train_skeletons", tmp_path / "run"
+    write_pairs(images, labels, list("abcdef"))
+    assert run_train(*TINY_UNET, "--data", tmp_path, "--steps", 20, "--threshold", 0.3, "--out", run) == 0
+    assert run_predict(run, images, "--out", tmp_path / "found") == 0
+    found = files.list_files(tmp_path / "found/skeletons").values()
+    scores = metrics.evaluate(
+        [(files.read_mask(path), files.read_mask(labels / path.name)) for path in found], "shapes"
+    )
+    first, second = read_metrics(run)["stages"]
+    assert (first["images"], first["with_training_images"]["images"]) == (2, 6)
+    assert second["with_training_images"] == pytest.approx(scores)
+    assert scores["f1"] != second["f1"]
 
 
 def test_a_segmentation_run_tells_colours_apart_and_keeps_the_masks_width(tmp_path):
